@@ -1,0 +1,1 @@
+"""Tests that every store and index must pass."""

@@ -1,0 +1,46 @@
+"""The errors that callers and operators see."""
+
+from memoryd.v1 import error_pb2
+from memoryd.v1.error_pb2 import ErrorReason
+
+_QUOTED_LENGTH = 60
+
+
+class Failure(Exception):
+    """A failure that a caller can act on. Its message is public; its `__cause__` is only logged."""
+
+    def __init__(self, reason: ErrorReason.ValueType, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+    def at(self, place: str) -> "Failure":
+        """The same failure, saying which item of a request it is about."""
+        return Failure(self.reason, f"{place}: {self.message}")
+
+
+class Unavailable(Failure):
+    """A backend fault that may pass."""
+
+    def __init__(self, message: str, *, maybe_applied: bool = False) -> None:
+        super().__init__(error_pb2.ERROR_REASON_BACKEND_UNAVAILABLE, message)
+        self.maybe_applied = maybe_applied
+
+
+class SetupError(Exception):
+    """The server cannot start as it was told to. The message says what to change."""
+
+
+def invalid(field: str, cause: str) -> Failure:
+    return Failure(error_pb2.ERROR_REASON_INVALID_FIELD, f"{field} {cause}")
+
+
+def over_limit(field: str, limit: int, unit: str) -> Failure:
+    return Failure(
+        error_pb2.ERROR_REASON_LIMIT_EXCEEDED, f"{field} is over the limit of {limit:,} {unit}"
+    )
+
+
+def quoted(text: str) -> str:
+    """A caller's text, made safe for a message: long status details break the status itself."""
+    return repr(text[:_QUOTED_LENGTH]) + ("..." if len(text) > _QUOTED_LENGTH else "")

@@ -1,0 +1,27 @@
+"""The Embedder port."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Embedder(Protocol):
+    """Turns text into vectors. Called from many threads at once.
+
+    A fault that may pass is `Unavailable`. Any other is a `Failure` with the reason
+    EMBEDDER_UNUSABLE.
+    """
+
+    @property
+    def model(self) -> str:
+        """The name that spaces record. Reading it loads nothing."""
+
+    def embed(self, texts: Sequence[str]) -> list[NDArray[np.float32]]:
+        """For each text, a matrix with a row for each window, which together cover all of it."""
+
+    def embed_query(self, text: str) -> NDArray[np.float32]:
+        """One vector to search with."""
+
+    def close(self) -> None: ...
