@@ -1,9 +1,11 @@
 """The embedder that runs a sentence-transformer in this process."""
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,7 +39,7 @@ class LocalEmbedder:
     def __init__(self, source: Folder | Repository) -> None:
         self._source = source
         self._threads = _cores()
-        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="embedder")
+        self._pool = ThreadPoolExecutor(self._threads, "embedder", initializer=_give_way)
         self._lock = threading.Lock()
         self._loading: Future[_Model] | None = None
 
@@ -104,3 +106,10 @@ class LocalEmbedder:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _give_way() -> None:
+    """Lets a query take a core from bulk work at once. Only on Linux is niceness a thread's own."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(10)
