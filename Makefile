@@ -10,13 +10,16 @@ PROTOS := $(sort $(wildcard protos/memoryd/v1/*.proto))
 STUBS := clients/python
 CONTRACT := server/memoryd_server/rpc/contract.binpb
 
-.PHONY: run test lint generate check-generated lock
+.PHONY: run test bench lint generate check-generated lock
 
 run: .venv/.run
 	$(BIN)/memoryd serve $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)
+
+bench: .venv/.run .tools/peers/.synced
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check
@@ -53,6 +56,11 @@ lock: $(UV)
 
 .venv/.lint: .venv/.dev
 	$(INSTALL) --group lint
+	@touch $@
+
+.tools/peers/.synced: benchmarks/peers.txt | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .tools/peers
+	$(UV) pip sync --quiet --python .tools/peers $<
 	@touch $@
 
 $(UV):

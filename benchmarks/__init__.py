@@ -1,0 +1,1 @@
+"""Measures memoryd beside other systems. `make bench` runs it."""
