@@ -14,6 +14,11 @@ class Failure(Exception):
         self.reason = reason
         self.message = message
 
+    @property
+    def cause(self) -> str | None:
+        """For the log alone."""
+        return None if self.__cause__ is None else str(self.__cause__)
+
     def at(self, place: str) -> "Failure":
         """The same failure, saying which item of a request it is about."""
         return Failure(self.reason, f"{place}: {self.message}")

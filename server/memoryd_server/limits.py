@@ -3,6 +3,7 @@
 KIB = 1024
 MIB = 1024 * KIB
 
+STREAMS = 256
 REQUEST_BYTES = 64 * MIB
 # Stock clients refuse messages over 4 MiB. The rest is room for the envelope.
 RESPONSE_BYTES = 4 * MIB - 64 * KIB
@@ -27,3 +28,5 @@ PAGE_NAMES = 1000
 FILTER_DEPTH = 16
 FILTER_CONDITIONS = 1000
 FILTER_VALUES = 100_000
+
+SNAPSHOT_BYTES = 1024 * 1024 * MIB

@@ -58,7 +58,9 @@ class CreateSpaceRequest(google.protobuf.message.Message):
     space: builtins.str
     """The name."""
     vector_size: builtins.int
-    """When 0, the first vector settles it."""
+    """The size of the caller's own vectors; it implies own_vectors. When 0, the first vector
+    settles it.
+    """
     own_vectors: builtins.bool
     """Give the space no embedder. Otherwise it gets the server's, if that has one."""
     exist_ok: builtins.bool

@@ -1,0 +1,1 @@
+"""Turns memories and filters into the words, terms and queries that an index works with."""

@@ -1,0 +1,111 @@
+"""Memories in the form that search works on: columns, postings and unit vectors."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memoryd_server.analysis import query, words
+from memoryd_server.analysis.columns import Column
+from memoryd_server.analysis.postings import Postings, Rows, Run, spread
+from memoryd_server.analysis.words import Hashes
+from memoryd_server.model import times, vectors
+from memoryd_server.model.records import Record
+from memoryd_server.model.vectors import Floats
+
+_COPIED_AT_ONCE = 4096
+
+
+class Documents:
+    """A row for each memory, in the order given. It holds hashes and numbers, and no text."""
+
+    def __init__(self, records: Sequence[Record], folder: Path | None = None) -> None:
+        memories = [record.memory for record in records]
+        word_hashes, word_rows = words.of_texts([memory.content for memory in memories])
+        lengths = np.bincount(word_rows[word_hashes & words.MINOR == 0], minlength=len(records))
+        units, owners = _unit_vectors(records)
+        self.words = Postings(Run.counted(word_hashes, word_rows))
+        self.vectors = Column(units, folder)
+        # The row that each vector belongs to. It never falls.
+        self.owners = Column(owners)
+        self._columns = {
+            "key": Column(np.array([record.key for record in records], np.int64)),
+            "created": Column(np.array(list(map(times.created, memories)), np.int64)),
+            "length": Column(lengths.astype(np.float32)),
+            "windows": Column(np.bincount(owners, minlength=len(records)).astype(np.int32)),
+        }
+        # Then a memory's row is also its vector's.
+        self.one_vector_each = bool((self["windows"] == 1).all())
+
+    def __len__(self) -> int:
+        return len(self["key"])
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self._columns[column].values
+
+    def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
+        return {name: column.values[rows] for name, column in self._columns.items()}
+
+    def vector_rows(self, rows: Rows) -> Rows:
+        """Where the vectors of these rows are."""
+        if self.one_vector_each:
+            return rows
+        first = self.owners.values.searchsorted(rows.astype(np.int32))
+        return spread(first, self["windows"][rows])
+
+    def similarity(self, rows: Rows, vector: Floats) -> NDArray[np.float64]:
+        """The cosine of each row's best window to a unit vector. NaN for a row with no vector."""
+        windows = self["windows"][rows]
+        having = windows.nonzero()[0]
+        best = np.full(len(rows), np.nan)
+        if len(having):
+            # vecdot gives a row the same result wherever it stands, unlike a matrix product.
+            each = np.vecdot(self.vectors.values.take(self.vector_rows(rows), axis=0), vector)
+            best[having] = np.maximum.reduceat(each, (windows.cumsum() - windows)[having])
+        # Further digits are rounding noise, and would put a vector's cosine to itself below 1.
+        return best.round(6).clip(-1, 1)
+
+    def word_counts(self, rows: Rows, wanted: Hashes) -> Floats:
+        """How often each row has each word."""
+        counts = np.zeros((len(rows) + 1, len(wanted)), np.float32)
+        if len(wanted):
+            places = np.full(len(self), len(rows), np.int32)
+            places[rows] = np.arange(len(rows))
+            for word, having, times_seen in self.words.find(wanted):
+                counts[places[having], word] = times_seen
+        return counts[:-1]
+
+    def extend(self, other: "Documents") -> None:
+        first = len(self)
+        self.vectors.extend(other.vectors.values)
+        self.owners.extend(other.owners.values + first)
+        self.words.extend(other.words, first)
+        for name, column in self._columns.items():
+            column.extend(other[name])
+        self.one_vector_each &= other.one_vector_each
+
+    def keep(self, kept: query.Mask) -> None:
+        """Drops the other rows, and numbers the kept ones from 0."""
+        stays = np.flatnonzero(kept[self.owners.values])
+        old, new = self.vectors, Column(self.vectors.values[:0].copy(), self.vectors.folder)
+        for start in range(0, len(stays), _COPIED_AT_ONCE):
+            new.extend(old.values[stays[start : start + _COPIED_AT_ONCE]])
+        self.vectors = new
+        self.owners = Column((kept.cumsum() - 1).astype(np.int32)[self.owners.values[stays]])
+        self.words.keep(kept)
+        self._columns = {name: Column(self[name][kept]) for name in self._columns}
+        self.one_vector_each = bool((self["windows"] == 1).all())
+
+
+def _unit_vectors(records: Sequence[Record]) -> tuple[Floats, NDArray[np.int32]]:
+    """Zero vectors are left out, since they are near to nothing."""
+    each = [vectors.of(record.memory) for record in records]
+    owners = np.repeat(np.arange(len(each), dtype=np.int32), list(map(len, each)))
+    if not len(owners):
+        return np.empty((0, 0), np.float32), owners
+    units = vectors.unit(np.array(list(chain.from_iterable(each))))
+    useful = units.any(axis=1)
+    return (units, owners) if useful.all() else (units[useful], owners[useful])

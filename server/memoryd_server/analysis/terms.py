@@ -1,0 +1,126 @@
+"""Flattens memories into typed terms and numbers. This is the one place that gives filters meaning.
+
+A term is a field's name, which says that the field is there, or `field=type:value`.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.model import metadata, scopes, times
+
+TEXT_FIELDS = ("id", "content", "scope", "tags", "kind", "source", "thread", "vector_model")
+NUMBER_FIELDS = ("importance", "revision")
+TIME_FIELDS = ("create_time", "update_time", "expire_time")
+METADATA = "metadata"
+FIELDS = (*TEXT_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
+# Every memory has these, so none needs a term that says so.
+ALWAYS_THERE = frozenset(("id", "scope", "importance", "revision", "create_time", "update_time"))
+
+_PLAIN_KEY = re.compile(r"[^.`=@]+")
+
+Value = str | int | float | bool | None
+
+
+def child(field: str, key: str) -> str:
+    """The name of a key inside a metadata field. No two paths share one."""
+    return f"{field}.{key}" if _PLAIN_KEY.fullmatch(key) else f"{field}.`{key.replace('`', '``')}`"
+
+
+def equal(field: str, value: Value) -> str:
+    if isinstance(value, str):
+        return f"{field}=s:{value}"
+    if value is None or isinstance(value, bool):
+        return f"{field}=j:{value}"
+    return f"{field}=n:{int(value) if value == int(value) else value!r}"
+
+
+def equal_time(field: str, time: int) -> str:
+    return f"{field}=t:{time}"
+
+
+def within(scope: str) -> str:
+    return f"scope=in:{scope}"
+
+
+def as_time(field: str) -> str:
+    """Where a field's times are kept, apart from its numbers."""
+    return f"{field}@time"
+
+
+class Flat:
+    """The terms and numbers of some memories, each with the rows that have it."""
+
+    def __init__(self, memories: Sequence[Memory], fields: Collection[str] = FIELDS) -> None:
+        self.terms: dict[str, list[int]] = defaultdict(list)
+        self.numbers: dict[str, tuple[list[int], list[int | float]]] = defaultdict(lambda: ([], []))
+        for field in fields:
+            if field == METADATA:
+                self._add_metadata(memories)
+            elif field in TEXT_FIELDS:
+                self._add_texts(field, memories)
+            elif field in NUMBER_FIELDS:
+                values = list(map(attrgetter(field), memories))
+                self.numbers[field] = (list(range(len(memories))), values)
+            else:
+                self._add_times(field, memories)
+
+    def _add_texts(self, field: str, memories: Sequence[Memory]) -> None:
+        rows_of: dict[str, list[int]] = defaultdict(list)
+        present = []
+        for row, value in enumerate(map(attrgetter(field), memories)):
+            if value:
+                present.append(row)
+                for text in value if field == "tags" else (value,):
+                    rows_of[text].append(row)
+        start = equal(field, "")
+        self.terms.update({start + text: rows for text, rows in rows_of.items()})
+        if present and field not in ALWAYS_THERE:
+            self.terms[field] = present
+        if field == "scope":
+            for scope, rows in rows_of.items():
+                for path in scopes.lineage(scope):
+                    self.terms[within(path)] += rows
+
+    def _add_times(self, field: str, memories: Sequence[Memory]) -> None:
+        rows = list(range(len(memories)))
+        if field not in ALWAYS_THERE:
+            rows = [row for row in rows if memories[row].HasField(field)]  # type: ignore[arg-type]
+            if not rows:
+                return
+            self.terms[field] = rows
+        values: list[int | float] = [times.nanos(getattr(memories[row], field)) for row in rows]
+        self.numbers[as_time(field)] = (rows, values)
+
+    def _add_metadata(self, memories: Sequence[Memory]) -> None:
+        for row, memory in enumerate(memories):
+            if text := memory.metadata_json:
+                self._add_member(METADATA, metadata.parse(text), row)
+
+    def _add_member(self, field: str, value: Any, row: int) -> None:
+        self.terms[field].append(row)
+        self._add_value(field, value, row)
+
+    def _add_value(self, field: str, value: Any, row: int) -> None:
+        kind = type(value)
+        if kind is dict:
+            for key, member in value.items():
+                self._add_member(child(field, key), member, row)
+        elif kind is list:
+            for element in value:
+                self._add_value(field, element, row)
+        else:
+            self.terms[equal(field, value)].append(row)
+            if kind is int or kind is float:
+                self._add_number(field, value, row)
+            elif kind is str and (time := times.parse(value)) is not None:
+                self.terms[equal_time(field, time)].append(row)
+                self._add_number(as_time(field), time, row)
+
+    def _add_number(self, field: str, value: int | float, row: int) -> None:
+        rows, values = self.numbers[field]
+        rows.append(row)
+        values.append(value)

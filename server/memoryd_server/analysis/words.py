@@ -1,0 +1,103 @@
+"""Cuts text into words for keyword search. A word is known only by its 64-bit hash."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+import Stemmer
+import xxhash
+from numpy.typing import NDArray
+
+Hashes = NDArray[np.uint64]
+
+# Scripts written without spaces, and Korean, whose words carry their particles.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
+_PIECE = regex.compile(
+    rf"([{_UNSPACED}]+)|({_LETTER}+(?:['\-_./:@]{_LETTER}+)*[+#]*)|(.)", regex.V1 | regex.DOTALL
+)
+_PART = regex.compile(r"[^\-_./:@+#]+")
+# Accents, the vowel points of Hebrew and Arabic, emoji variation marks and invisible characters.
+_IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe0e\ufe0f\p{Cf}]")
+_PLAIN_LETTERS = str.maketrans("’‘ʼøłđıħ", "'''oldih")
+_SENTENCE_MARKS = ".,!?;:"
+
+_STOP_WORDS = frozenset(
+    """
+    a about after again all also am an and any are as at be because been before being both but by
+    can could did do does doing down during each for from had has have having he her here hers him
+    his how i i'd i'll i'm i've if in into is it it's its just me more most my no nor not of off on
+    once only or other our out over own same she should so some such than that that's the their
+    them then there these they this those through to too under until up very was we were what when
+    where which while who whom why will with would you you're your
+    """.split()  # noqa: SIM905
+)
+# The lowest bit of a hash marks a stop word or a punctuation mark. They add nothing to a text's
+# length, and a query uses them only when it has nothing else.
+MINOR = np.uint64(1)
+_MOST_QUERY_WORDS = 256
+
+
+def _hash(word: str, minor: bool = False) -> bytes:
+    return (xxhash.xxh3_64_intdigest(word.encode()) & ~1 | minor).to_bytes(8, "little")
+
+
+def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text.replace("\u200b", " ")).casefold())
+    return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
+
+
+class _Chunks(dict[str, bytes]):
+    """The packed hashes of each run of characters between spaces, worked out on first use.
+
+    One lives for one batch: a stemmer serves one thread, and no erased word stays in a cache.
+    """
+
+    def __init__(self) -> None:
+        self._stem = Stemmer.Stemmer("english", 0).stemWord
+
+    def __missing__(self, chunk: str) -> bytes:
+        if chunk.isascii() and chunk.isalnum():
+            hashes = self._word(chunk)
+        elif len(chunk) > 1 and chunk[-1] in _SENTENCE_MARKS and chunk[-2].isalnum():
+            hashes = self[chunk[:-1]] + self[chunk[-1]]
+        else:
+            hashes = b"".join(self._piece(*piece) for piece in _PIECE.findall(chunk))
+        self[chunk] = hashes
+        return hashes
+
+    def _word(self, word: str) -> bytes:
+        return _hash(word, minor=True) if word in _STOP_WORDS else _hash(self._stem(word))
+
+    def _piece(self, unspaced: str, word: str, mark: str) -> bytes:
+        if unspaced:
+            pairs = (unspaced[i : i + 2] for i in range(len(unspaced) - 1))
+            return b"".join(map(_hash, (*unspaced, *pairs)))
+        if mark:
+            return _hash(mark, minor=unicodedata.category(mark) != "So")
+        parts = _PART.findall(word)
+        if parts == [word]:
+            return self._word(word)
+        # "zx-41" is found by each part, and best by the whole.
+        joints = _PART.sub("", word)
+        return b"".join((_hash(word), *map(self._word, parts), *map(self.__getitem__, joints)))
+
+    def pack(self, text: str) -> bytes:
+        return b"".join(map(self.__getitem__, _fold(text).split()))
+
+
+def of_texts(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
+    """Every word of each text in turn, and the row of the text that it came from."""
+    packed = list(map(_Chunks().pack, texts))
+    counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
+    return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)
+
+
+def of_query(text: str) -> Hashes:
+    """The distinct words to search for."""
+    words = dict.fromkeys(np.frombuffer(_Chunks().pack(text), "<u8").tolist())
+    major = [word for word in words if not word & 1]
+    return np.array((major or list(words))[:_MOST_QUERY_WORDS], np.uint64)

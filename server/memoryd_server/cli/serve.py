@@ -1,0 +1,108 @@
+"""`memoryd serve`."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memoryd_server.settings import Settings
+
+LogLevel = StrEnum("LogLevel", ["debug", "info", "warning", "error"])
+LogFormat = StrEnum("LogFormat", ["auto", "text", "json"])
+
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="MEMORYD_DATA",
+        metavar="DIR",
+        help="Where the SQLite store and temporary files go.  [default: the user data folder]",
+    ),
+]
+Store = Annotated[
+    str,
+    typer.Option(envvar="MEMORYD_STORE", metavar="URL", help="sqlite, postgresql://... or memory:"),
+]
+Index = Annotated[
+    str,
+    typer.Option(
+        envvar="MEMORYD_INDEX", metavar="URL", help="embedded, qdrant://HOST:PORT or qdrant-edge"
+    ),
+]
+IndexApiKey = Annotated[
+    str | None, typer.Option(envvar="MEMORYD_INDEX_API_KEY", help="Qdrant's API key.")
+]
+Embedder = Annotated[
+    str,
+    typer.Option(
+        envvar="MEMORYD_EMBEDDER",
+        metavar="NAME",
+        help="A model hub repository, a folder, openai:MODEL or none.",
+    ),
+]
+EmbedderUrl = Annotated[
+    str | None,
+    typer.Option(envvar="MEMORYD_EMBEDDER_URL", metavar="URL", help="For openai:MODEL."),
+]
+EmbedderApiKey = Annotated[
+    str | None, typer.Option(envvar="MEMORYD_EMBEDDER_API_KEY", help="For openai:MODEL.")
+]
+
+
+def data_folder(given: Path | None) -> Path:
+    import platformdirs
+
+    return given.expanduser() if given else platformdirs.user_data_path("memoryd", False)
+
+
+def serve(
+    listen: Annotated[
+        str, typer.Option(envvar="MEMORYD_LISTEN", metavar="HOST:PORT", help="Or unix:PATH.")
+    ] = Settings.listen,
+    data: Data = None,
+    store: Store = Settings.store,
+    store_connections: Annotated[
+        int,
+        typer.Option(envvar="MEMORYD_STORE_CONNECTIONS", min=2, help="The PostgreSQL pool's size."),
+    ] = Settings.store_connections,
+    index: Index = Settings.index,
+    index_api_key: IndexApiKey = None,
+    embedder: Embedder = Settings.embedder,
+    embedder_url: EmbedderUrl = None,
+    embedder_api_key: EmbedderApiKey = None,
+    workers: Annotated[
+        int, typer.Option(envvar="MEMORYD_WORKERS", min=1, help="Processes that share the port.")
+    ] = Settings.workers,
+    drain_seconds: Annotated[
+        float,
+        typer.Option(envvar="MEMORYD_DRAIN_SECONDS", min=0, help="For open calls, on SIGTERM."),
+    ] = Settings.drain_seconds,
+    log_level: Annotated[LogLevel, typer.Option(envvar="MEMORYD_LOG_LEVEL")] = LogLevel.info,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="MEMORYD_LOG_FORMAT", help="auto is text on a terminal.")
+    ] = LogFormat.auto,
+) -> None:
+    """Run the server."""
+    # Calls are the unit of parallel work. These libraries' own threads would spin between them.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    from memoryd_server import daemon
+
+    daemon.run(
+        Settings(
+            data=data_folder(data),
+            listen=listen,
+            store=store,
+            store_connections=store_connections,
+            index=index,
+            index_api_key=index_api_key,
+            embedder=embedder,
+            embedder_url=embedder_url,
+            embedder_api_key=embedder_api_key,
+            workers=workers,
+            drain_seconds=drain_seconds,
+            log_level=log_level.value,
+            log_format=log_format.value,
+        )
+    )

@@ -1,0 +1,119 @@
+"""Runs the server as a process, or as several on one port, until a signal stops it."""
+
+import gc
+import multiprocessing
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import structlog
+
+from memoryd_server import adapters, factory, logs
+from memoryd_server.errors import SetupError
+from memoryd_server.settings import Settings
+
+log = structlog.get_logger()
+
+
+class _Signals:
+    """Lets the main thread wait for SIGTERM or SIGINT along with other things."""
+
+    def __init__(self) -> None:
+        self._heard, self._tell = socket.socketpair()
+        self._tell.setblocking(False)
+        signal.set_wakeup_fd(self._tell.fileno())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+
+    def wait(self, others: Sequence[Any] = ()) -> bool:
+        """True if a signal came."""
+        return self._heard in wait([self._heard, *others])
+
+
+def run(settings: Settings) -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    with factory.data_folder(settings):
+        if settings.workers == 1:
+            _serve(settings, None)
+        else:
+            _supervise(settings)
+
+
+def _announce(settings: Settings, address: str) -> None:
+    log.info(
+        "serving",
+        address=address,
+        data=str(settings.data),
+        store=adapters.scheme(settings.store),
+        index=adapters.scheme(settings.index),
+        embedder=settings.embedder,
+    )
+
+
+def _serve(settings: Settings, parent: "Connection[Any, Any] | None") -> None:
+    signals = _Signals()
+    # A thread that wakes from SQLite, numpy or gRPC otherwise waits up to 5 ms for a busy one.
+    sys.setswitchinterval(0.0005)
+    with factory.server(settings) as server:
+        # Writes make many short-lived objects, and each collection would walk all the modules'.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        if parent:
+            parent.send(None)
+        else:
+            _announce(settings, server.address)
+        # A worker's pipe closes when its parent dies, however that happens.
+        signals.wait([parent] if parent else [])
+        log.info("draining")
+    log.info("stopped")
+
+
+def _work(settings: Settings, parent: "Connection[Any, Any]") -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    try:
+        _serve(settings, parent)
+    except SetupError as error:
+        parent.send(str(error))
+
+
+def _supervise(settings: Settings) -> None:
+    """Workers are replicas on one store. The kernel spreads connections among them."""
+    settings = replace(settings, listen=_free_address(settings.listen))
+    signals, context = _Signals(), multiprocessing.get_context("spawn")
+    workers = []
+    try:
+        for _ in range(settings.workers):
+            ours, theirs = context.Pipe()
+            worker = context.Process(target=_work, args=(settings, theirs))
+            worker.start()
+            theirs.close()
+            workers.append((worker, ours))
+            if problem := ours.recv():
+                raise SetupError(problem)
+        _announce(settings, settings.listen)
+        if not signals.wait([worker.sentinel for worker, _ in workers]):
+            raise SetupError("a worker died, so the others were stopped")
+    except EOFError:
+        raise SetupError("a worker died as it started") from None
+    finally:
+        for _, pipe in workers:
+            pipe.close()
+        for worker, _ in workers:
+            worker.join()
+
+
+def _free_address(listen: str) -> str:
+    """Workers share their port, so none of them would notice another server on it."""
+    if sys.platform != "linux" or listen.startswith("unix"):
+        raise SetupError("--workers needs Linux and a TCP address")
+    host, _, port = listen.rpartition(":")
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        with socket.create_server((host.strip("[]"), int(port)), family=family) as probe:
+            return f"{host}:{probe.getsockname()[1]}"
+    except (OSError, ValueError, OverflowError) as error:
+        raise SetupError(f"cannot listen on {listen}: {error}") from None

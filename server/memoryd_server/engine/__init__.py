@@ -1,0 +1,41 @@
+"""What memoryd does, written once over any store, index and embedder."""
+
+from pathlib import Path
+
+from memoryd_server.engine.embedding import Embedding
+from memoryd_server.engine.follower import Follower
+from memoryd_server.engine.janitor import Janitor
+from memoryd_server.engine.ledger import Ledger
+from memoryd_server.engine.listing import Listing
+from memoryd_server.engine.reads import Reads
+from memoryd_server.engine.search import Search
+from memoryd_server.engine.snapshots import Snapshots
+from memoryd_server.engine.spaces import Spaces
+from memoryd_server.engine.tallies import Tallies
+from memoryd_server.engine.writes import Writes
+from memoryd_server.ports.embedder import Embedder
+from memoryd_server.ports.index import Index
+from memoryd_server.ports.store import Store
+
+
+class Engine:
+    """Its parts take a tenant and one of the contract's requests, and return its response."""
+
+    def __init__(self, store: Store, index: Index, embedder: Embedder | None, scratch: Path):
+        """`scratch` is a folder for temporary files."""
+        self.store, self.index, self.embedder = store, index, embedder
+        self.follower = Follower(store, index)
+        self.ledger = Ledger(store, self.follower)
+        embedding = Embedding(embedder)
+        self.writes = Writes(store, self.follower, self.ledger, embedding)
+        self.reads = Reads(store, self.follower)
+        self.listing = Listing(store, self.follower)
+        self.tallies = Tallies(store)
+        self.search = Search(store, self.follower, embedding)
+        self.spaces = Spaces(store, self.ledger, embedding)
+        self.snapshots = Snapshots(store, self.ledger, scratch)
+        self.janitor = Janitor(store, index, self.follower, self.ledger)
+
+    def close(self) -> None:
+        self.follower.close()
+        self.janitor.stop()

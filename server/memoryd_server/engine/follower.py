@@ -1,0 +1,202 @@
+"""Keeps the index up with the store's log."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import structlog
+
+from memoryd_server import limits
+from memoryd_server.analysis.query import Query
+from memoryd_server.errors import Failure, Unavailable
+from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.records import Record, Space
+from memoryd_server.ports.index import Index, Selection
+from memoryd_server.ports.store import Reader, Store
+
+log = structlog.get_logger()
+
+_BATCH_ROWS = 4096
+_BATCH_BYTES = 16 * limits.MIB
+# Further changes are not kept in memory: they are read back from the store.
+_MOST_HANDED_OVER = 8
+_PROGRESS_SECONDS = 2
+# The position of a space that the index holds only part of. No log reaches back to it.
+_BUILDING = -1
+
+
+class Change(NamedTuple):
+    """A committed change, with the space as it left it."""
+
+    space: Space
+    previous_revision: int
+    written: Sequence[Record]
+    removed: Sequence[int]
+
+
+class Moved(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("the space was replaced during the call")
+
+
+def current(reader: Reader, space: Space) -> Space:
+    """The same space at the reader's revision."""
+    latest = reader.space_by_number(space.number)
+    if latest is None or latest.name is None:
+        raise Moved
+    return latest
+
+
+def changed_since(reader: Reader, space: Space, position: int) -> tuple[Space, list[int]]:
+    """The keys that an index at `position` may have wrong. For these, only the store counts."""
+    space = current(reader, space)
+    keys = reader.changed_keys(space, position)
+    if keys is None:
+        raise Moved
+    return space, keys
+
+
+def _first_batch(records: Iterator[Record]) -> list[Record]:
+    some = islice(records, _BATCH_ROWS)
+    return next(by_bytes(some, lambda record: record.memory.ByteSize(), _BATCH_BYTES), [])
+
+
+class Follower:
+    """No transaction stays open while the index works, so each batch is of its own revision."""
+
+    def __init__(self, store: Store, index: Index) -> None:
+        self._store = store
+        self._index = index
+        self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._handed_over: dict[tuple[int, int], Change] = {}
+        self._due: set[int] = set()
+        self._guard = threading.Lock()
+        self._background = ThreadPoolExecutor(1, "follower")
+        self._stopping = False
+
+    @contextmanager
+    def select(self, space: Space, query: Query) -> Iterator[tuple[Selection, int]]:
+        """A selection with every change up to the space's revision, and the index's position."""
+        position = self.catch_up(space)
+        with self._index.select(space, query) as selection:
+            yield selection, position
+
+    def notice(self, change: Change) -> None:
+        """Starts to index a change now, so that the next search need not."""
+        number = change.space.number
+        with self._guard:
+            if len(self._handed_over) < _MOST_HANDED_OVER:
+                self._handed_over[number, change.previous_revision] = change
+            elif number in self._due:
+                return
+            self._due.add(number)
+        self._background.submit(self._follow, change)
+
+    def _follow(self, change: Change) -> None:
+        space = change.space
+        self._due.discard(space.number)
+        try:
+            self.catch_up(space)
+        except Moved:
+            pass
+        except Failure as failure:
+            log.warning("index is behind", error=failure.message)
+        except Exception:
+            log.exception("index is behind")
+        finally:
+            self._handed_over.pop((space.number, change.previous_revision), None)
+
+    def catch_up(self, space: Space) -> int:
+        if self._index.position(space) == space.revision:
+            return space.revision
+        with self._lock(space.number):
+            position = self._index.position(space)
+            if position is not None and position > space.revision:
+                return self._check_not_ahead(space, position)
+            while position is None or position < space.revision:
+                position = self._step(space, position)
+            return position
+
+    def forget(self, number: int) -> None:
+        with self._lock(number):
+            self._index.drop(number)
+
+    def close(self) -> None:
+        self._stopping = True
+        self._background.shutdown(cancel_futures=True)
+
+    def _lock(self, number: int) -> threading.Lock:
+        with self._guard:
+            return self._locks.setdefault(number, threading.Lock())
+
+    def _check_not_ahead(self, space: Space, position: int) -> int:
+        with self._store.read(space.tenant) as reader:
+            space = current(reader, space)
+        if position <= space.revision:
+            return position
+        log.warning("index is ahead of the store, which must come from a backup", space=space.name)
+        self._index.drop(space.number)
+        return self._step(space, None)
+
+    def _step(self, space: Space, position: int | None) -> int:
+        untouched = position is None
+        if position is None:
+            self._index.advance(space, _BUILDING)
+            # A space that a write created was empty at revision 0.
+            position = _BUILDING if space.restored_revision else 0
+        if change := self._handed_over.pop((space.number, position), None):
+            space = change.space
+            self._index.apply(space, space.revision, change.written, change.removed)
+        else:
+            with self._store.read(space.tenant) as reader:
+                space = current(reader, space)
+                keys = None if untouched else reader.changed_keys(space, position)
+            if keys is None:
+                self._build(space, untouched)
+            else:
+                self._refresh(space, keys)
+        self._index.advance(space, space.revision)
+        return space.revision
+
+    def _refresh(self, space: Space, keys: list[int]) -> None:
+        start = 0
+        while start < len(keys):
+            some = keys[start : start + _BATCH_ROWS]
+            with self._reading(space) as (reader, latest):
+                records = _first_batch(reader.by_keys(latest, some))
+            if records:
+                some = some[: some.index(records[-1].key) + 1]
+            removed = set(some).difference(record.key for record in records)
+            self._index.apply(latest, latest.revision, records, sorted(removed))
+            start += len(some)
+
+    def _build(self, space: Space, untouched: bool) -> None:
+        """Never starts by clearing the space, which another replica may be building too."""
+        done, start, report_at = 0, space.keys.start, time.monotonic() + _PROGRESS_SECONDS
+        while start < space.next_key:
+            with self._reading(space) as (reader, latest):
+                records = _first_batch(reader.by_arrival(latest, start))
+                if time.monotonic() > report_at:
+                    report_at = time.monotonic() + _PROGRESS_SECONDS
+                    where = {"tenant": space.tenant, "space": space.name}
+                    log.info("building index", **where, done=done, total=reader.count(latest))
+            end = records[-1].key + 1 if records else latest.next_key
+            self._index.apply(latest, latest.revision, records, ())
+            if not untouched:
+                held = {record.key for record in records}
+                gaps = (key for key in range(start, end) if key not in held)
+                while removed := list(islice(gaps, _BATCH_ROWS)):
+                    self._index.apply(latest, latest.revision, (), removed)
+            done, start = done + len(records), end
+
+    @contextmanager
+    def _reading(self, space: Space) -> Iterator[tuple[Reader, Space]]:
+        if self._stopping:
+            raise Unavailable("the server is stopping")
+        with self._store.read(space.tenant) as reader:
+            yield reader, current(reader, space)

@@ -1,0 +1,120 @@
+"""Background work: sweeps, finishes erasures, catches the index up and watches the backends."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import structlog
+
+from memoryd_server.engine import changes
+from memoryd_server.engine.follower import Follower, Moved, current
+from memoryd_server.engine.ledger import Entry, Ledger
+from memoryd_server.errors import Failure
+from memoryd_server.model import times
+from memoryd_server.model.records import Space
+from memoryd_server.ports.index import Index
+from memoryd_server.ports.store import Store
+
+log = structlog.get_logger()
+
+# How long log entries and receipts are kept.
+RETENTION = 7 * 24 * 3600 * times.SECOND
+
+_SWEPT_AT_ONCE = 1000
+
+
+class Janitor:
+    def __init__(self, store: Store, index: Index, follower: Follower, ledger: Ledger) -> None:
+        self._store = store
+        self._index = index
+        self._follower = follower
+        self._ledger = ledger
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._followed: dict[int, int] = {}
+
+    def start(self, report_health: Callable[[bool], None]) -> None:
+        """Each chore has a thread, so that a long build of the index holds up no other."""
+        chores: list[tuple[Callable[[], None], float]] = [
+            (partial(self._watch, report_health), 1),
+            (self.follow, 2),
+            (self.sweep, 2),
+            (self.tidy, 60),
+        ]
+        self._threads = [threading.Thread(target=self._repeat, args=chore) for chore in chores]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        failing = False
+        while not self._stopping.is_set():
+            try:
+                chore()
+                failing = False
+            except Failure as failure:
+                if not (failing or self._stopping.is_set()):
+                    log.warning("upkeep failed", error=failure.message, cause=failure.cause)
+                failing = True
+            except Exception:
+                log.exception("upkeep failed")
+            self._stopping.wait(seconds)
+
+    def _watch(self, report_health: Callable[[bool], None]) -> None:
+        try:
+            with self._store.read("") as reader:
+                reader.revision()
+            self._index.check()
+        except Failure:
+            report_health(False)
+            raise
+        report_health(True)
+
+    def follow(self) -> None:
+        """Indexes what other replicas wrote, what an outage held up, and all spaces at start."""
+        followed = {}
+        for space in self._store.spaces():
+            if space.name is not None and not self._stopping.is_set():
+                with suppress(Moved):
+                    if self._followed.get(space.number) != space.revision:
+                        self._follower.catch_up(space)
+                    followed[space.number] = space.revision
+        for number in self._followed.keys() - followed.keys():
+            if not self._stopping.is_set():
+                self._follower.forget(number)
+        self._followed = followed
+
+    def sweep(self) -> None:
+        for space in self._store.spaces_with_expired(time.time_ns()):
+            with suppress(Moved):
+                while self._ledger.write(space.tenant, partial(_sweep_some, space)):
+                    if self._stopping.is_set():
+                        return
+        self._ledger.scrub()
+
+    def tidy(self) -> None:
+        """Erases what a crash or a late replica left behind, and forgets old log entries."""
+        # The index is asked first, so that a space created meanwhile is not taken for a stray.
+        indexed = self._index.spaces()
+        spaces = self._store.spaces()
+        for space in spaces:
+            if space.name is None and space.keep_until < time.time_ns():
+                self._ledger.erase(space)
+        for number in set(indexed).difference(s.number for s in spaces if s.name is not None):
+            self._follower.forget(number)
+        self._store.trim(time.time_ns() - RETENTION)
+
+
+def _sweep_some(space: Space, entry: Entry) -> bool:
+    space = current(entry.writer, space)
+    due = islice(entry.writer.expired(space, entry.now), _SWEPT_AT_ONCE)
+    keys = sorted(record.key for record in due)
+    changes.erase(entry, space, keys)
+    return len(keys) == _SWEPT_AT_ONCE

@@ -1,0 +1,159 @@
+"""Runs every write: one transaction holds its records, its log entry and its receipt."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from google.protobuf.message import Message
+
+from memoryd.v1 import error_pb2
+from memoryd_server import limits
+from memoryd_server.engine.follower import Change, Follower
+from memoryd_server.errors import Failure, Unavailable, over_limit, quoted
+from memoryd_server.model.memories import check_name
+from memoryd_server.model.messages import refuse_unknown_fields
+from memoryd_server.model.records import Record, Space
+from memoryd_server.ports.store import Reader, Receipt, Store, Writer
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Message)
+
+
+class Claim(NamedTuple):
+    """A request's id, and the payload that goes with it."""
+
+    request_id: str
+    digest: bytes
+
+    @classmethod
+    def of(cls, request: Message, request_id: str) -> "Claim | None":
+        refuse_unknown_fields("the request", request)
+        if not request_id:
+            return None
+        check_name("request_id", request_id)
+        digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + b"\0")
+        digest.update(request.SerializeToString(deterministic=True))
+        return cls(request_id, digest.digest())
+
+    def answer(self, reader: Reader, kind: type[R]) -> R | None:
+        """The response that the request got before."""
+        receipt = reader.receipt(self.request_id)
+        if receipt and receipt.digest != self.digest:
+            raise Failure(
+                error_pb2.ERROR_REASON_REQUEST_ID_REUSED,
+                f"request_id {quoted(self.request_id)} was used for another request. Use a new id.",
+            )
+        return kind.FromString(receipt.response) if receipt else None
+
+
+class Entry:
+    """A write in progress. It takes a revision only if it changes something."""
+
+    def __init__(self, writer: Writer) -> None:
+        self.writer = writer
+        self.now = time.time_ns()
+        self.changes: list[Change] = []
+        self.retired: list[Space] = []
+        self._taken: int | None = None
+
+    def take_revision(self) -> int:
+        if self._taken is None:
+            self._taken = self.writer.advance()
+        return self._taken
+
+    @property
+    def revision(self) -> int:
+        """The tenant's revision once this write is done."""
+        return self._taken or self.writer.revision()
+
+    def log(self, space: Space, written: Sequence[Record], removed: Sequence[int]) -> None:
+        """`written` is in order of key. Call it once for a space, after the writer's changes."""
+        previous = space.revision
+        keys = [*(record.key for record in written), *removed]
+        self.writer.log(space, self.take_revision(), keys, self.now)
+        self.changes.append(Change(space, previous, written, removed))
+
+    def retire(self, space: Space) -> None:
+        """Hides a space at once. It is erased after the transaction, in short ones."""
+        self.take_revision()
+        space.name, space.keep_until = None, 0
+        self.writer.save_space(space)
+        self.retired.append(space)
+
+
+class Ledger:
+    def __init__(self, store: Store, follower: Follower) -> None:
+        self._store = store
+        self._follower = follower
+        # A crash may have come between an erasure and its scrub.
+        self._unscrubbed = True
+
+    def once(
+        self, tenant: str, claim: Claim | None, kind: type[R], work: Callable[[Entry], R]
+    ) -> R:
+        """Does the work, unless the claim shows that it was done before."""
+
+        def claimed(entry: Entry) -> R:
+            if claim and (earlier := claim.answer(entry.writer, kind)) is not None:
+                return earlier
+            response = work(entry)
+            answer = response.SerializeToString()
+            if len(answer) > limits.RESPONSE_BYTES:
+                raise over_limit("the batch's list of ids", limits.RESPONSE_BYTES, "bytes")
+            if claim:
+                entry.writer.keep_receipt(
+                    claim.request_id, Receipt(claim.digest, answer), entry.now
+                )
+            return response
+
+        try:
+            return self.write(tenant, claimed)
+        except Unavailable as failure:
+            if claim:
+                # The receipt makes a second try harmless.
+                failure.maybe_applied = False
+            raise
+
+    def write(self, tenant: str, work: Callable[[Entry], T]) -> T:
+        def entered(writer: Writer) -> tuple[Entry, T]:
+            entry = Entry(writer)
+            return entry, work(entry)
+
+        entry, result = self._store.write(tenant, entered)
+        for change in entry.changes:
+            self._follower.notice(change)
+        try:
+            for space in entry.retired:
+                self.erase(space)
+            if entry.retired or any(change.removed for change in entry.changes):
+                self._unscrubbed = True
+                self.scrub()
+        except Failure:
+            # The write itself is durable, and the janitor will finish the rest.
+            pass
+        return result
+
+    def erase(self, space: Space) -> None:
+        """Erases a space without a name, unless a restore is still filling it."""
+
+        def some(writer: Writer) -> bool:
+            latest = writer.space_by_number(space.number)
+            if latest is None or latest.name is not None or latest.keep_until > time.time_ns():
+                return True
+            # No restore may publish it after this, whatever its clock says.
+            latest.keep_until = 0
+            writer.save_space(latest)
+            return writer.erase_some(latest)
+
+        while not self._store.write(space.tenant, some):
+            pass
+        self._unscrubbed = True
+        if not space.keep_until:
+            self._follower.forget(space.number)
+
+    def scrub(self) -> None:
+        if self._unscrubbed:
+            self._unscrubbed = False
+            if not self._store.scrub():
+                self._unscrubbed = True

@@ -1,0 +1,162 @@
+"""Gets a write ready outside its transaction: checks each edit, and settles its vectors."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from memoryd.v1 import error_pb2
+from memoryd.v1.error_pb2 import Rejection
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.engine.edits import Edit
+from memoryd_server.engine.embedding import Embedding
+from memoryd_server.errors import Failure, quoted
+from memoryd_server.model import memories, vectors
+from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.vectors import Floats
+from memoryd_server.ports.embedder import Embedder
+
+T = TypeVar("T")
+
+
+class Plan:
+    """Valid for as long as the space has the shape that the plan assumed."""
+
+    def __init__(self, field: str, skip_invalid: bool) -> None:
+        """`field` is the request's list of items, for messages."""
+        self.edits: list[Edit] = []
+        self.rejections: list[Rejection] = []
+        self.model, self.vector_size = "", 0
+        self._creates = True
+        self._field = field
+        self._skip_invalid = skip_invalid
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.model, self.vector_size)
+
+    def fits(self, space: Space | None) -> bool:
+        return space.shape.agrees(self.shape) if space else self._creates
+
+    def place(self, index: int, memory_id: str) -> str:
+        return f"{self._field}[{index}]" + (f" (id {quoted(memory_id)})" if memory_id else "")
+
+    def _reject(self, index: int, memory_id: str, failure: Failure) -> None:
+        failure = failure.at(self.place(index, memory_id))
+        if not self._skip_invalid:
+            raise failure from None
+        self.rejections.append(
+            Rejection(index=index, reason=failure.reason, message=failure.message)
+        )
+
+    def add(
+        self, items: Iterable[T], make: Callable[[int, T], Edit], id_of: Callable[[T], str]
+    ) -> None:
+        for index, item in enumerate(items):
+            try:
+                self.edits.append(make(index, item))
+            except Failure as failure:
+                self._reject(index, id_of(item), failure)
+
+    def _sift(self, check: Callable[[Edit, Memory], None]) -> None:
+        kept = []
+        for edit in self.edits:
+            try:
+                if edit.memory is not None:
+                    check(edit, edit.memory)
+                kept.append(edit)
+            except Failure as failure:
+                self._reject(edit.index, edit.id, failure)
+        self.edits = kept
+
+    def settle(
+        self,
+        space: Space | None,
+        embedding: Embedding,
+        stored: Callable[[Sequence[str]], Iterable[Record]],
+    ) -> None:
+        self._creates = space is None
+        self.model = space.model if space else self._first_model(embedding)
+        self.vector_size = space.vector_size if space else 0
+        if self.model:
+            self._compute(embedding, stored)
+        self._sift(self._check)
+        self.rejections.sort(key=lambda rejection: rejection.index)
+
+    def _first_model(self, embedding: Embedding) -> str:
+        given = [e.memory.vector_model for e in self.edits if e.memory and e.memory.vector]
+        return next(filter(None, given), "") if given else embedding.model
+
+    def _compute(
+        self, embedding: Embedding, stored: Callable[[Sequence[str]], Iterable[Record]]
+    ) -> None:
+        """Embeds the content that has no vector, or has outlived the one computed for it."""
+        open_edits = [
+            (edit, memory)
+            for edit in self.edits
+            if (memory := edit.memory) is not None
+            and (edit.paths is None or "content" in edit.paths)
+            and (not memory.vector or memory.vector_model == self.model)
+        ]
+        before = {
+            record.memory.id: record.memory
+            for record in stored(list({edit.id for edit, _ in open_edits}))
+            if record.memory.vector_model == self.model and record.memory.vector
+        }
+        waiting: dict[str, list[Edit]] = {}
+        for edit, memory in open_edits:
+            old = before.get(edit.id)
+            if memory.vector:
+                known = memory.vector_digest or (old.vector_digest if old else "")
+                if not vectors.outdated(memory, known):
+                    continue
+                vectors.clear(memory)
+            if edit.paths is not None:
+                edit.paths.update(vectors.FIELDS)
+            if old and old.content == memory.content:
+                vectors.attach(memory, vectors.of(old), self.model)
+            elif memory.content.strip() and not memory.extra_vectors:
+                waiting.setdefault(memory.content, []).append(edit)
+        if waiting:
+            self._embed(embedding.embedder_for(self.model), waiting)
+        elif not self.vector_size and self.model == embedding.model and self._has_own_vectors():
+            # A caller's vector must not settle a size that the embedder's would then miss.
+            self.vector_size = len(embedding.embedder_for(self.model).embed_query("size"))
+
+    def _has_own_vectors(self) -> bool:
+        return not self._creates and any(
+            e.memory and e.memory.vector and not e.memory.vector_model for e in self.edits
+        )
+
+    def _embed(self, embedder: Embedder, waiting: dict[str, list[Edit]]) -> None:
+        refused: dict[int, Failure] = {}
+        for edits, outcome in zip(waiting.values(), _each(embedder, list(waiting)), strict=True):
+            for edit in edits:
+                if isinstance(outcome, Failure):
+                    refused[edit.index] = outcome
+                elif edit.memory is not None:
+                    vectors.attach(edit.memory, list(outcome), self.model)
+                    self.vector_size = self.vector_size or outcome.shape[1]
+
+        def check(edit: Edit, _: Memory) -> None:
+            if edit.index in refused:
+                raise refused[edit.index]
+
+        self._sift(check)
+
+    def _check(self, edit: Edit, memory: Memory) -> None:
+        size = vectors.normalise(memory, self.model, self.vector_size)
+        if edit.paths is None:
+            memories.check_whole(memory)
+        self.vector_size = size
+
+
+def _each(embedder: Embedder, texts: list[str]) -> Sequence[Floats | Failure]:
+    """A text that is too long to embed fails alone."""
+    try:
+        return embedder.embed(texts)
+    except Failure as failure:
+        if failure.reason != error_pb2.ERROR_REASON_LIMIT_EXCEEDED:
+            raise
+        if len(texts) == 1:
+            return [failure]
+        half = len(texts) // 2
+        return [*_each(embedder, texts[:half]), *_each(embedder, texts[half:])]

@@ -1,0 +1,89 @@
+"""Get and Describe."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from memoryd.v1 import memory_service_pb2 as pb
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server import limits
+from memoryd_server.analysis.filters import Selector
+from memoryd_server.analysis.query import EVERYTHING
+from memoryd_server.engine import matches
+from memoryd_server.engine.follower import Follower, changed_since
+from memoryd_server.engine.names import find_space
+from memoryd_server.errors import over_limit
+from memoryd_server.model import times, vectors
+from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.records import Record, Space
+from memoryd_server.ports.store import Reader, Store
+
+
+def shown(records: Iterable[Record], with_vectors: bool) -> Iterator[Memory]:
+    for record in records:
+        memory = record.memory
+        if not with_vectors and memory.vector:
+            vectors.strip(memory)
+            # A copy frees the vectors' memory, which clearing a field does not.
+            memory = Memory.FromString(memory.SerializeToString())
+        yield memory
+
+
+def live_count(reader: Reader, space: Space, now: int) -> int:
+    return reader.count(space) - sum(1 for _ in reader.expired(space, now))
+
+
+class Reads:
+    def __init__(self, store: Store, follower: Follower) -> None:
+        self._store = store
+        self._follower = follower
+
+    def get(self, tenant: str, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
+        if len(request.ids) > limits.BATCH_ITEMS:
+            raise over_limit("ids", limits.BATCH_ITEMS, "items")
+        ids, now = list(dict.fromkeys(request.ids)), time.time_ns()
+        with self._store.read(tenant) as reader:
+            space = find_space(reader, request.space)
+            records = reader.by_ids(space, ids) if space else ()
+            live = (record for record in records if not times.expired(record.memory, now))
+            found = {memory.id: memory for memory in shown(live, request.with_vectors)}
+        if not found:
+            yield pb.GetResponse()
+        for batch in by_bytes((found[id_] for id_ in ids if id_ in found), Memory.ByteSize):
+            yield pb.GetResponse(memories=batch)
+
+    def describe(self, tenant: str, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        selector = Selector(request.filter, time.time_ns())
+        with self._store.read(tenant) as reader:
+            space = find_space(reader, request.space)
+            if space is None:
+                return pb.DescribeResponse()
+            if selector.exact == EVERYTHING:
+                ends = (
+                    islice((r for r in records if selector.passing([r])), 1)
+                    for records in (reader.oldest(space), reader.newest(space))
+                )
+                return _summary(live_count(reader, space, selector.now), chain(*ends))
+        with matches.select_exactly(self._store, self._follower, space, selector) as (found, at):
+            keys, created = found.all()
+        with self._store.read(tenant) as reader:
+            space, changed = changed_since(reader, space, at)
+            recent = list(matches.passing(reader, space, selector, changed))
+            unchanged = ~np.isin(keys, changed)
+            keys, created = keys[unchanged], created[unchanged]
+            outermost = {*keys[[created.argmin(), created.argmax()]].tolist()} if len(keys) else ()
+            known = reader.by_keys(space, sorted(outermost))
+            return _summary(len(keys) + len(recent), chain(known, recent))
+
+
+def _summary(count: int, outermost: Iterable[Record]) -> pb.DescribeResponse:
+    created = [times.nanos(record.memory.create_time) for record in outermost]
+    if not created:
+        return pb.DescribeResponse()
+    return pb.DescribeResponse(
+        count=count,
+        oldest_time=times.timestamp(min(created)),
+        newest_time=times.timestamp(max(created)),
+    )

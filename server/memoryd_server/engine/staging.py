@@ -1,0 +1,141 @@
+"""A restore's spaces: filled in short transactions while they have no name, then published."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from memoryd.v1 import admin_service_pb2, error_pb2
+from memoryd.v1 import snapshot_service_pb2 as pb
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.engine import snapshot_file
+from memoryd_server.engine.follower import Change
+from memoryd_server.engine.ledger import Entry
+from memoryd_server.engine.names import space_name
+from memoryd_server.engine.reads import live_count
+from memoryd_server.engine.spaces import check_vector_size
+from memoryd_server.errors import Failure, Unavailable, invalid, quoted
+from memoryd_server.model import memories, times, vectors
+from memoryd_server.model.messages import refuse_unknown_fields
+from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.ports.store import Reader, Store, Writer
+
+# How long a restore's spaces outlive its last sign of life.
+_LEASE = 120 * times.SECOND
+_BAD_CONTENT = (
+    error_pb2.ERROR_REASON_INVALID_FIELD,
+    error_pb2.ERROR_REASON_LIMIT_EXCEEDED,
+    error_pb2.ERROR_REASON_MODEL_MISMATCH,
+    error_pb2.ERROR_REASON_VECTOR_SIZE_MISMATCH,
+)
+
+
+def check_empty(reader: Reader) -> None:
+    now = time.time_ns()
+    if any(live_count(reader, space, now) for space in reader.spaces()):
+        raise Failure(
+            error_pb2.ERROR_REASON_TENANT_NOT_EMPTY,
+            "the tenant holds memories. Set replace to erase them, or restore into another tenant.",
+        )
+
+
+class Staging:
+    def __init__(self, store: Store, tenant: str) -> None:
+        self._store = store
+        self._tenant = tenant
+        self._spaces: dict[str, Space] = {}
+        self._renew_at = time.time_ns() + _LEASE // 4
+
+    def add(self, block: pb.SnapshotBlock) -> None:
+        try:
+            refuse_unknown_fields("a block", block)
+            if block.HasField("space"):
+                self._start(block.space)
+            if not block.memories:
+                return
+            if not self._spaces:
+                raise invalid("a memory", "comes before any space")
+            space = next(reversed(self._spaces.values()))
+            batch = list(block.memories)
+            for memory in batch:
+                _check(memory, space)
+            self._store.write(self._tenant, partial(self._fill, space, batch))
+        except Failure as failure:
+            if failure.reason in _BAD_CONTENT:
+                raise snapshot_file.refused(f"is not valid: {failure.message}") from None
+            raise
+
+    def _start(self, given: admin_service_pb2.Space) -> None:
+        name = space_name(given.name)
+        if name in self._spaces:
+            raise invalid(f"space {quoted(name)}", "comes twice")
+        check_vector_size(given.vector_size)
+        memories.check_name("vector_model", given.vector_model)
+
+        def work(writer: Writer) -> Space:
+            self._renew(writer)
+            shape = Shape(given.vector_model, given.vector_size)
+            return writer.add_space(None, shape, time.time_ns() + _LEASE)
+
+        self._spaces[name] = self._store.write(self._tenant, work)
+
+    def _fill(self, space: Space, batch: Sequence[Memory], writer: Writer) -> None:
+        self._renew(writer)
+        self._check_held(writer, space)
+        ids = {memory.id for memory in batch}
+        if len(ids) < len(batch) or next(writer.by_ids(space, list(ids)), None):
+            raise invalid("an id", "comes twice")
+        writer.change(space, (), [Record(space.take_key(), memory) for memory in batch])
+
+    def _check_held(self, writer: Writer, space: Space) -> None:
+        stored = writer.space_by_number(space.number)
+        if stored is None or not stored.keep_until:
+            raise Unavailable("the restore stalled for too long, and was given up")
+
+    def _renew(self, writer: Writer) -> None:
+        now = time.time_ns()
+        if now > self._renew_at:
+            self._renew_at = now + _LEASE // 4
+            for space in self._spaces.values():
+                self._check_held(writer, space)
+                space.keep_until = now + _LEASE
+                writer.save_space(space)
+
+    def publish(self, replace: bool, entry: Entry) -> pb.RestoreResponse:
+        writer, count = entry.writer, 0
+        if not replace:
+            check_empty(writer)
+        for old in list(writer.spaces()):
+            entry.retire(old)
+        revision = entry.take_revision()
+        for name, space in self._spaces.items():
+            self._check_held(writer, space)
+            space.name, space.keep_until = name, 0
+            space.revision = space.restored_revision = revision
+            writer.save_space(space)
+            entry.changes.append(Change(space, revision, (), ()))
+            count += live_count(writer, space, entry.now)
+        return pb.RestoreResponse(memory_count=count, revision=revision)
+
+    def abandon(self) -> list[Space]:
+        """Ends the leases. A space that was published after all, unknown to us, is left alone."""
+
+        def work(writer: Writer) -> list[Space]:
+            stored = (writer.space_by_number(space.number) for space in self._spaces.values())
+            unpublished = [space for space in stored if space and space.name is None]
+            for space in unpublished:
+                space.keep_until = 0
+                writer.save_space(space)
+            return unpublished
+
+        return self._store.write(self._tenant, work) if self._spaces else []
+
+
+def _check(memory: Memory, space: Space) -> None:
+    """A checksum shows that a file is whole, not that this server wrote it."""
+    if not (memory.id and memory.HasField("create_time") and memory.HasField("update_time")):
+        raise invalid("a memory", "lacks its id, create_time or update_time")
+    times.check("update_time", memory.update_time)
+    memory.revision = 0
+    memories.normalise(memory)
+    space.vector_size = vectors.normalise(memory, space.model, space.vector_size)
+    memories.check_whole(memory)

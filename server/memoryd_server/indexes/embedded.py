@@ -1,0 +1,224 @@
+"""The embedded index: each space in this process's memory, built from the store at start."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from memoryd_server.analysis import query
+from memoryd_server.analysis.columns import Column
+from memoryd_server.analysis.documents import Documents
+from memoryd_server.analysis.postings import Rows
+from memoryd_server.analysis.query import Mask, Query
+from memoryd_server.analysis.words import Hashes
+from memoryd_server.errors import Unavailable
+from memoryd_server.indexes.fields import Fields
+from memoryd_server.indexes.scan import Scan
+from memoryd_server.model.records import Record, Space
+from memoryd_server.model.vectors import Floats
+from memoryd_server.ports.index import KeyArray, Moments, Selection
+from memoryd_server.ranking import bm25, signals
+from memoryd_server.settings import Settings
+
+# Replaced rows are dropped once they are this share of all, so searches never wade through many.
+_MOST_DEAD = 0.2
+_FEW_DEAD = 64
+
+
+class EmbeddedIndex:
+    def __init__(self, settings: Settings, store_identity: str) -> None:
+        self._folder = settings.data
+        self._shelves: dict[int, _Shelf] = {}
+
+    def position(self, space: Space) -> int | None:
+        shelf = self._shelves.get(space.number)
+        return shelf.position if shelf else None
+
+    def apply(
+        self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
+    ) -> None:
+        shelf, documents, fields = self._shelf(space), Documents(records), Fields(records)
+        with shelf.lock:
+            try:
+                shelf.apply(documents, fields, np.array(removed, np.int64))
+            except BaseException:
+                # Half a change cannot be undone, but the space can be built again.
+                shelf.position = None
+                self.drop(space.number)
+                raise
+
+    def advance(self, space: Space, revision: int) -> None:
+        shelf = self._shelf(space)
+        shelf.position = revision if shelf.position is None else max(shelf.position, revision)
+
+    @contextmanager
+    def select(self, space: Space, query: Query) -> Iterator[Selection]:
+        shelf = self._shelf(space)
+        with shelf.lock:
+            if shelf.position is None or shelf.position < space.revision:
+                raise Unavailable("the space's index is being rebuilt")
+            yield _Selection(shelf, shelf.passing(query))
+
+    def spaces(self) -> list[int]:
+        return list(self._shelves)
+
+    def drop(self, number: int) -> None:
+        self._shelves.pop(number, None)
+
+    def check(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._shelves.clear()
+
+    def _shelf(self, space: Space) -> "_Shelf":
+        return self._shelves.get(space.number) or self._shelves.setdefault(
+            space.number, _Shelf(self._folder)
+        )
+
+
+class _Shelf:
+    """One space. A change adds rows and marks the old ones dead."""
+
+    def __init__(self, folder: Path) -> None:
+        self.lock = threading.Lock()
+        self.position: int | None = None
+        self.documents = Documents([], folder)
+        self.scan = Scan()
+        self._fields = Fields([])
+        self._alive = Column(np.empty(0, bool))
+        self._dead = 0
+        # Every key, rising, and its latest row. New keys are higher than all before them.
+        self._keys = Column(np.empty(0, np.int64))
+        self._rows = Column(np.empty(0, np.int32))
+
+    def rows(self, keys: KeyArray) -> Rows:
+        """Of those keys that are alive."""
+        rows: Rows = self._rows.values[self._places(keys)]
+        return rows.compress(self._alive.values[rows])
+
+    def _places(self, keys: KeyArray) -> Rows:
+        known = self._keys.values
+        if not len(known):
+            return np.empty(0, np.int64)
+        places = known.searchsorted(keys)
+        return places.compress(known.take(places, mode="clip") == keys)
+
+    def passing(self, test: Query) -> Mask:
+        mask = query.evaluate(test, len(self.documents), self._leaf)
+        mask &= self._alive.values
+        return mask
+
+    def _leaf(self, test: query.Leaf) -> Mask:
+        if isinstance(test, query.Terms | query.Range):
+            return self._fields.having(test, len(self.documents))
+        assert isinstance(test, query.Keys)
+        mask = np.zeros(len(self.documents), bool)
+        mask[self.rows(np.array(test.keys, np.int64))] = True
+        return mask
+
+    def apply(self, documents: Documents, fields: Fields, removed: KeyArray) -> None:
+        keys, first = documents["key"], len(self.documents)
+        dying = self.rows(np.concatenate((keys, removed)))
+        self._alive.values[dying] = False
+        self._dead += len(dying)
+        if len(removed):
+            self._wipe_vectors(dying)
+
+        places = self._places(keys)
+        rows = np.arange(first, first + len(keys), dtype=np.int32)
+        self._rows.values[places] = rows[: len(places)]
+        self._keys.extend(keys[len(places) :])
+        self._rows.extend(rows[len(places) :])
+        self._alive.extend(np.ones(len(keys), bool))
+        self.documents.extend(documents)
+        self._fields.extend(fields, first)
+
+        if self._dead > _FEW_DEAD + _MOST_DEAD * len(self.documents):
+            self._compact()
+        self.scan.follow(self.documents.vectors.values)
+
+    def _wipe_vectors(self, rows: Rows) -> None:
+        """Vectors give their text away, and may be in a file."""
+        vectors = self.documents.vectors
+        zero = np.zeros_like(vectors.values[:1])
+        for row in self.documents.vector_rows(rows).tolist():
+            vectors.put(row, zero)
+
+    def _compact(self) -> None:
+        kept = self._alive.values
+        self.documents.keep(kept)
+        self._fields.keep(kept)
+        order = self.documents["key"].argsort()
+        self._keys = Column(self.documents["key"][order])
+        self._rows = Column(order.astype(np.int32))
+        self._alive = Column(np.ones(len(order), bool))
+        self._dead = 0
+        self.scan = Scan()
+
+
+class _Selection:
+    def __init__(self, shelf: _Shelf, mask: Mask) -> None:
+        self._shelf = shelf
+        self._documents = shelf.documents
+        self._mask = mask
+
+    def all(self) -> tuple[KeyArray, Moments]:
+        return self._documents["key"][self._mask], self._documents["created"][self._mask]
+
+    def newest(self, limit: int, until: int | None) -> tuple[KeyArray, Moments]:
+        created = self._documents["created"]
+        rows = (self._mask if until is None else self._mask & (created <= until)).nonzero()[0]
+        if len(rows) > limit:
+            rows = rows[created[rows].argpartition(-limit)[-limit:]]
+        return self._documents["key"][rows], created[rows]
+
+    def nearest(self, vector: Floats, limit: int) -> KeyArray:
+        documents = self._documents
+        owners, matrix = documents.owners.values, documents.vectors.values
+        if not len(owners):
+            return np.empty(0, np.int64)
+        allowed = self._mask if documents.one_vector_each else self._mask[owners]
+        # Long memories may fill the top with their own windows.
+        depth = limit
+        while True:
+            found, scores = self._shelf.scan.nearest(matrix, allowed, vector, depth)
+            keys: KeyArray = documents["key"][owners[found]]
+            keys = keys[signals.best(scores, keys, depth)]
+            if documents.one_vector_each:
+                return keys
+            distinct = keys[np.sort(np.unique(keys, return_index=True)[1])]
+            if len(distinct) >= limit or len(keys) < depth:
+                return distinct[:limit]
+            depth *= 4
+
+    def statistics(self, corpus: Query, words: Hashes) -> bm25.Statistics:
+        mask = self._shelf.passing(corpus)
+        holders = np.zeros(len(words))
+        for word, rows, _ in self._documents.words.find(words):
+            holders[word] += np.count_nonzero(mask[rows])
+        total = self._documents["length"].sum(where=mask, dtype=np.float64)
+        return bm25.Statistics(words, holders, int(np.count_nonzero(mask)), float(total))
+
+    def matching(self, statistics: bm25.Statistics, limit: int) -> KeyArray:
+        documents = self._documents
+        pieces = list(documents.words.find(statistics.words))
+        if not pieces:
+            return np.empty(0, np.int64)
+        words, rows, counts = zip(*pieces, strict=True)
+        weights = statistics.weights[list(words)].repeat(list(map(len, rows)))
+        holders = np.concatenate(rows)
+        selected = self._mask[holders]
+        holders = holders[selected]
+        worth = bm25.saturate(
+            np.concatenate(counts)[selected], documents["length"][holders], statistics.mean_length
+        )
+        distinct, groups = np.unique(holders, return_inverse=True)
+        scores = np.bincount(groups, worth * weights[selected])
+        keys: KeyArray = documents["key"][distinct]
+        return keys[signals.best(scores, keys, limit)]
+
+    def signals(self, keys: KeyArray, vector: Floats | None, words: Hashes) -> signals.Signals:
+        return signals.measure(self._documents, self._shelf.rows(keys), vector, words)

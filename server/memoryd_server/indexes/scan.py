@@ -1,0 +1,102 @@
+"""Finds the nearest unit vectors: a SIMD scan of 4-bit codes, then exact scores for the best."""
+
+from typing import Any
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from memoryd_server.analysis.postings import Rows
+from memoryd_server.analysis.query import Mask
+from memoryd_server.model.vectors import Floats
+
+# Up to this many numbers in all, an exact scan is as quick as the codes.
+_EXACT_NUMBERS = 1 << 21
+# Picking rows out costs more than running through them.
+_PICKED_NUMBERS = _EXACT_NUMBERS // 8
+_NUMBERS_PER_CODE = 4
+_TRAINING_ROWS = 2048
+# The newest rows are scanned exactly until there are enough to be worth coding.
+_LONGEST_TAIL = 128
+_CODED_AT_ONCE = 8192
+_FIRST_DEPTH = 64
+# How many standard deviations of the codes' error must part the hits from the unscored rows.
+_MARGIN = 2.0
+
+
+class Scan:
+    """Codes for the rows of a matrix that only grows."""
+
+    def __init__(self) -> None:
+        self._codes: Any = None
+        self._trained_on = 0
+
+    def follow(self, matrix: Floats) -> None:
+        if matrix.size <= _EXACT_NUMBERS or len(matrix) < _LONGEST_TAIL:
+            return
+        # Training again as the space grows keeps the codes close to data that drifts.
+        if len(matrix) > 8 * self._trained_on:
+            self._train(matrix)
+        if len(matrix) - self._codes.ntotal > _LONGEST_TAIL:
+            for start in range(self._codes.ntotal, len(matrix), _CODED_AT_ONCE):
+                self._codes.add(_padded(matrix[start : start + _CODED_AT_ONCE]))
+
+    def _train(self, matrix: Floats) -> None:
+        sample = _padded(matrix[:: max(1, len(matrix) // _TRAINING_ROWS)])
+        size = sample.shape[1]
+        codes = faiss.IndexPQFastScan(
+            size, size // _NUMBERS_PER_CODE, 4, faiss.METRIC_INNER_PRODUCT
+        )
+        codes.pq.cp.niter = 6
+        codes.pq.cp.min_points_per_centroid = 1
+        codes.train(sample)
+        self._codes, self._trained_on = codes, len(matrix)
+
+    def nearest(
+        self, matrix: Floats, allowed: Mask, vector: Floats, limit: int
+    ) -> tuple[Rows, Floats]:
+        """Allowed rows in any order, among them the `limit` nearest, with their exact scores."""
+        count = int(np.count_nonzero(allowed))
+        if self._codes is not None and count * len(vector) > _PICKED_NUMBERS:
+            coded = self._codes.ntotal
+            depth = max(_FIRST_DEPTH, 2 * limit)
+            while depth < count // 4:
+                rows, rough = self._rough(allowed[:coded], count == len(allowed), vector, depth)
+                exact = matrix.take(rows, axis=0) @ vector
+                if len(rows) < depth or _settled(rough, exact, limit):
+                    if coded == len(matrix):
+                        return rows, exact
+                    tail = coded + allowed[coded:].nonzero()[0]
+                    return np.append(rows, tail), np.append(exact, matrix[tail] @ vector)
+                depth *= 4
+        rows = allowed.nonzero()[0]
+        if count * 4 < len(matrix):
+            return rows, matrix.take(rows, axis=0) @ vector
+        return rows, (matrix @ vector)[rows]
+
+    def _rough(
+        self, allowed: Mask, everything: bool, vector: Floats, depth: int
+    ) -> tuple[Rows, Floats]:
+        options = None
+        if not everything:
+            bits = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+            options = faiss.SearchParameters()
+            options.sel = selector
+        scores, rows = self._codes.search(_padded(vector[None]), depth, params=options)
+        found = rows[0] >= 0
+        return rows[0][found], scores[0][found]
+
+
+def _settled(rough: Floats, exact: Floats, limit: int) -> bool:
+    """Whether an unscored row is unlikely to beat a hit, going by the errors seen so far."""
+    errors = exact - rough
+    bias = errors.sum() / len(errors)
+    errors -= bias
+    spread = (errors @ errors / len(errors)) ** 0.5
+    return bool(rough[-1] + bias + _MARGIN * spread < np.partition(exact, -limit)[-limit])
+
+
+def _padded(rows: Floats) -> NDArray[np.float32]:
+    missing = -rows.shape[1] % _NUMBERS_PER_CODE
+    return np.pad(rows, ((0, 0), (0, missing))) if missing else rows

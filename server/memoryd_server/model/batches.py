@@ -1,0 +1,28 @@
+"""Cuts a run of items into batches of bounded size."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from memoryd_server import limits
+
+T = TypeVar("T")
+
+# An item's tag and length in its parent message, with room for a hit's scores.
+_FRAMING = 32
+
+
+def by_bytes(
+    items: Iterable[T], size: Callable[[T], int], limit: int = limits.RESPONSE_BYTES
+) -> Iterator[list[T]]:
+    """Batches of at most `limit` bytes each, bar an item that is larger alone."""
+    batch: list[T] = []
+    room = limit
+    for item in items:
+        needed = size(item) + _FRAMING
+        if needed > room and batch:
+            yield batch
+            batch, room = [], limit
+        batch.append(item)
+        room -= needed
+    if batch:
+        yield batch

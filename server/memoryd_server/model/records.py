@@ -1,0 +1,63 @@
+"""Spaces and memories as a store holds them."""
+
+import msgspec
+
+from memoryd.v1.memory_pb2 import Memory
+
+DEFAULT_SPACE = "default"
+_ARRIVAL_BITS = 36
+
+
+class Shape(msgspec.Struct, frozen=True):
+    """Which vectors a space takes."""
+
+    # Empty when callers bring their own.
+    model: str
+    # 0 until the first vector settles it.
+    vector_size: int
+
+    def agrees(self, other: "Shape") -> bool:
+        return self.model == other.model and len({self.vector_size, other.vector_size} - {0}) <= 1
+
+
+class Space(msgspec.Struct):
+    # Never used twice in a store. A restore or a drop gives the name a new number, so the
+    # number is the epoch that page tokens and index positions carry.
+    number: int
+    tenant: str
+    # None while a restore fills the space, and once it waits to be erased.
+    name: str | None
+    model: str
+    vector_size: int
+    # The tenant's revision at the space's last change.
+    revision: int = 0
+    # The revision of the memories that a restore brought, whose rows hold none.
+    restored_revision: int = 0
+    # How many keys have been given out.
+    arrivals: int = 0
+    # A space without a name is erased once this time has passed.
+    keep_until: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.model, self.vector_size)
+
+    @property
+    def keys(self) -> range:
+        """All keys that the space can give out."""
+        return range(self.number << _ARRIVAL_BITS, (self.number + 1) << _ARRIVAL_BITS)
+
+    @property
+    def next_key(self) -> int:
+        return (self.number << _ARRIVAL_BITS) + self.arrivals
+
+    def take_key(self) -> int:
+        key = self.next_key
+        self.arrivals += 1
+        return key
+
+
+class Record(msgspec.Struct, gc=False):
+    # Unique in the store, rising with arrival, kept across updates, and never used again.
+    key: int
+    memory: Memory

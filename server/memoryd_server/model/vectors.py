@@ -1,0 +1,107 @@
+"""A memory's vectors, as arrays and as fields."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from memoryd.v1 import error_pb2
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server import limits
+from memoryd_server.errors import Failure, invalid, over_limit, quoted
+
+Floats = NDArray[np.float32]
+
+FIELDS = ("vector", "extra_vectors", "vector_model", "vector_digest")
+
+
+def array(values: Sequence[float]) -> Floats:
+    return np.array(values, np.float32)
+
+
+def of(memory: Memory) -> list[Floats]:
+    """A row for each window."""
+    if not memory.vector:
+        return []
+    return [array(memory.vector), *(array(extra.values) for extra in memory.extra_vectors)]
+
+
+def check(field: str, vector: Floats, size: int) -> None:
+    """A size of 0 admits any."""
+    if size and len(vector) != size:
+        raise Failure(
+            error_pb2.ERROR_REASON_VECTOR_SIZE_MISMATCH,
+            f"{field} has {len(vector)} numbers, but the space's vectors have {size}",
+        )
+    if len(vector) > limits.VECTOR_SIZE:
+        raise over_limit(field, limits.VECTOR_SIZE, "numbers")
+    # The extremes are NaN or infinite if any number is, and cost less to find.
+    if not (math.isfinite(vector[vector.argmax()]) and math.isfinite(vector[vector.argmin()])):
+        raise invalid(field, "holds NaN or infinity")
+
+
+def normalise(memory: Memory, model: str, size: int) -> int:
+    """Checks a memory's vectors against its space. Returns the size that the space then has."""
+    if not memory.vector:
+        if memory.extra_vectors:
+            raise invalid("extra_vectors", "needs vector to be set too")
+        clear(memory)
+        return size
+    label = memory.vector_model
+    if label and label != model:
+        source = quoted(model) if model else "its callers"
+        raise Failure(
+            error_pb2.ERROR_REASON_MODEL_MISMATCH,
+            f"vector_model is {quoted(label)}, but the space's vectors come from {source}. "
+            "Leave the vector out, or use another space.",
+        )
+    first = array(memory.vector)
+    check("vector", first, size)
+    for extra in memory.extra_vectors:
+        check("extra_vectors", array(extra.values), len(first))
+    memory.vector_digest = digest(memory) if label else ""
+    return len(first)
+
+
+def unit(rows: Floats) -> Floats:
+    """Each row at length 1. A zero row stays zero."""
+    # Squares of 32-bit floats can overflow or vanish, and cannot in 64 bits.
+    wide = rows.astype(np.float64)
+    lengths = np.sqrt(np.vecdot(wide, wide))[..., None]
+    wide /= np.where(lengths > 0, lengths, 1)
+    return wide.astype(np.float32)
+
+
+def attach(memory: Memory, rows: Sequence[Floats], model: str) -> None:
+    """Gives a memory the vectors that a model computed from its content."""
+    clear(memory)
+    memory.vector.extend(rows[0].tolist())
+    for row in rows[1:]:
+        memory.extra_vectors.add(values=row.tolist())
+    memory.vector_model = model
+
+
+def clear(memory: Memory) -> None:
+    strip(memory)
+    memory.vector_model = ""
+
+
+def strip(memory: Memory) -> None:
+    """Leaves out what a caller gets only by asking `with_vectors`."""
+    memory.ClearField("vector")
+    memory.ClearField("extra_vectors")
+    memory.ClearField("vector_digest")
+
+
+def digest(memory: Memory) -> str:
+    content = xxhash.xxh3_64_hexdigest(memory.content.encode())
+    return f"{content}-{xxhash.xxh3_64_hexdigest(array(memory.vector).tobytes())}"
+
+
+def outdated(memory: Memory, known_digest: str) -> bool:
+    """Whether the memory has the digest's vector, but no longer its content."""
+    content, _, vector = digest(memory).partition("-")
+    known_content, _, known_vector = known_digest.partition("-")
+    return vector == known_vector and content != known_content

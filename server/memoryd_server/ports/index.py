@@ -1,0 +1,73 @@
+"""The Index port. An index follows the store's log, can be rebuilt from it, and only proposes."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memoryd_server.analysis.query import Query
+from memoryd_server.analysis.words import Hashes
+from memoryd_server.model.records import Record, Space
+from memoryd_server.model.vectors import Floats
+from memoryd_server.ranking.bm25 import Statistics
+from memoryd_server.ranking.signals import Signals
+
+KeyArray = NDArray[np.int64]
+Moments = NDArray[np.int64]
+
+
+class Selection(Protocol):
+    """The memories of one space that pass one query."""
+
+    def all(self) -> tuple[KeyArray, Moments]:
+        """Every key in any order, with its create_time as `times.created` gives it."""
+
+    def newest(self, limit: int, until: int | None) -> tuple[KeyArray, Moments]:
+        """As `all`, for the latest that were created no later than `until`. Ties fall any way."""
+
+    def nearest(self, vector: Floats, limit: int) -> KeyArray:
+        """The keys whose best window is closest to a unit vector, best first."""
+
+    def statistics(self, corpus: Query, words: Hashes) -> Statistics:
+        """Counts among the memories that pass `corpus`, selected or not."""
+
+    def matching(self, statistics: Statistics, limit: int) -> KeyArray:
+        """The keys with the highest BM25 score, best first, of those that hold a word."""
+
+    def signals(self, keys: KeyArray, vector: Floats | None, words: Hashes) -> Signals | None:
+        """None has the engine measure the candidates from the store."""
+
+
+class Index(Protocol):
+    """Called from many threads at once. A fault that may pass is `Unavailable`."""
+
+    def position(self, space: Space) -> int | None:
+        """The highest revision given to `advance`, or None if it holds nothing of the space."""
+
+    def apply(
+        self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
+    ) -> None:
+        """Takes in how these keys stood at a revision. The records come in order of key.
+
+        Replicas that share an index may repeat one another's calls, late and out of order, so a
+        shared index must keep for each key the state of the highest revision.
+        """
+
+    def advance(self, space: Space, revision: int) -> None:
+        """Notes that every change up to this revision has been applied."""
+
+    def select(self, space: Space, query: Query) -> AbstractContextManager[Selection]:
+        """Raises `Unavailable` if it turns out to be behind `space.revision` after all."""
+
+    def spaces(self) -> list[int]:
+        """The numbers of the spaces that it holds anything of."""
+
+    def drop(self, number: int) -> None:
+        """Erases a space."""
+
+    def check(self) -> None:
+        """Raises `Unavailable` while calls would fail."""
+
+    def close(self) -> None: ...

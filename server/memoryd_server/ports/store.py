@@ -1,0 +1,125 @@
+"""The Store port. A store is the truth: memories, their change log and receipts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol, TypeVar
+
+from memoryd_server.model.records import Record, Shape, Space
+
+T = TypeVar("T")
+
+
+class Receipt(NamedTuple):
+    """Proof that a request was applied. The response holds ids and counts, never content."""
+
+    digest: bytes
+    response: bytes
+
+
+class Place(NamedTuple):
+    """A position in the order of List: newest first, then by id."""
+
+    # As `times.created` gives it.
+    created: int
+    id: str
+
+
+class Reader(Protocol):
+    """One tenant at one revision. Iterators are lazy, and end with the transaction.
+
+    Expired memories are returned like any other.
+    """
+
+    def revision(self) -> int: ...
+
+    def space(self, name: str) -> Space | None: ...
+
+    def space_by_number(self, number: int) -> Space | None:
+        """With a name or without."""
+
+    def spaces(self, after: str = "") -> Iterator[Space]:
+        """Those with a name, in its order."""
+
+    def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+        """In any order. The ids are distinct."""
+
+    def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
+        """In order of key, if that is how they are given. The keys are distinct."""
+
+    def by_arrival(self, space: Space, first_key: int = 0) -> Iterator[Record]: ...
+
+    def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
+        """In the order of List."""
+
+    def places(self, space: Space, keys: Sequence[int]) -> Iterator[tuple[int, Place]]:
+        """Each stored key with its place, in any order."""
+
+    def oldest(self, space: Space) -> Iterator[Record]: ...
+
+    def expired(self, space: Space, now: int) -> Iterator[Record]: ...
+
+    def count(self, space: Space) -> int: ...
+
+    def scope_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
+        """The `scopes.prefix` of each scope below this one, in order, with its own count."""
+
+    def tag_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
+        """The tags of a subtree, in order."""
+
+    def changed_keys(self, space: Space, since: int) -> list[int] | None:
+        """Keys written or erased after a revision, in order. None if the log is too short."""
+
+    def receipt(self, request_id: str) -> Receipt | None: ...
+
+
+class Writer(Reader, Protocol):
+    """A transaction. No other writer of the tenant runs beside it."""
+
+    def advance(self) -> int:
+        """Takes the tenant's next revision."""
+
+    def add_space(self, name: str | None, shape: Shape, keep_until: int = 0) -> Space: ...
+
+    def save_space(self, space: Space) -> None: ...
+
+    def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
+        """Replaces stored records. A key only in `old` is erased, and one only in `new` added."""
+
+    def log(self, space: Space, revision: int, keys: Sequence[int], now: int) -> None:
+        """Logs a change, moves the space to its revision and saves the space."""
+
+    def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None: ...
+
+    def erase_some(self, space: Space) -> bool:
+        """Erases part of a space, and says whether it is now gone."""
+
+
+class Store(Protocol):
+    """Called from many threads at once, none of which nests transactions.
+
+    A fault that may pass is `Unavailable`, which says whether a write may have been applied.
+    """
+
+    @property
+    def identity(self) -> str:
+        """Made with the store, so that an index can tell whose it is."""
+
+    def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
+
+    def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
+        """Runs `work` once, perhaps on another thread. All of it is durable on return, or none."""
+
+    def tenants(self) -> list[str]: ...
+
+    def spaces(self) -> list[Space]:
+        """Of all tenants, with a name or without."""
+
+    def spaces_with_expired(self, now: int) -> list[Space]: ...
+
+    def trim(self, before: int) -> None:
+        """Forgets log entries and receipts that are older than a time."""
+
+    def scrub(self) -> bool:
+        """Clears erased data out of its files, and says whether that is done."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,40 @@
+"""All that ranking may know about a search's candidates."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memoryd_server.analysis.documents import Documents
+from memoryd_server.analysis.postings import Rows
+from memoryd_server.analysis.words import Hashes
+from memoryd_server.model.vectors import Floats
+
+# The columns of Documents, with "similarity" and "word_counts". A row for each candidate.
+Signals = dict[str, NDArray[Any]]
+
+
+def measure(documents: Documents, rows: Rows, vector: Floats | None, words: Hashes) -> Signals:
+    signals = documents.take(rows)
+    signals["similarity"] = (
+        np.full(len(rows), np.nan) if vector is None else documents.similarity(rows, vector)
+    )
+    signals["word_counts"] = documents.word_counts(rows, words)
+    return signals
+
+
+def subset(signals: Signals, rows: NDArray[Any]) -> Signals:
+    return {name: values[rows] for name, values in signals.items()}
+
+
+def joined(first: Signals, second: Signals) -> Signals:
+    return {name: np.concatenate((values, second[name])) for name, values in first.items()}
+
+
+def best(scores: NDArray[Any], keys: NDArray[np.int64], limit: int) -> Rows:
+    """The rows of the highest scores, best first. Of equals, the first to arrive wins."""
+    if len(scores) <= 4 * limit + 64:
+        order: Rows = np.lexsort((keys, -scores))
+        return order[:limit]
+    rows = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
+    return rows.take(np.lexsort((keys[rows], -scores[rows]))[:limit])

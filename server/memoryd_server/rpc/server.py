@@ -1,0 +1,83 @@
+"""The gRPC server around an engine."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+
+from memoryd.v1 import admin_service_pb2_grpc, memory_service_pb2_grpc, snapshot_service_pb2_grpc
+from memoryd_server import interceptors, limits
+from memoryd_server.engine import Engine
+from memoryd_server.errors import SetupError
+from memoryd_server.rpc import services
+from memoryd_server.rpc.reflection import Reflection
+
+SERVICES = [f"memoryd.v1.{name}Service" for name in ("Admin", "Memory", "Snapshot")]
+
+# Beyond those that streams may hold.
+_CALL_WORKERS = 64
+
+
+class Server:
+    def __init__(self, engine: Engine, listen: str, *, share_port: bool = False) -> None:
+        self.engine = engine
+        self._workers = ThreadPoolExecutor(limits.STREAMS + _CALL_WORKERS, "call")
+        self._read_ahead = ThreadPoolExecutor(limits.STREAMS, "read-ahead")
+        self._health = health.HealthServicer()
+        self._healthy = False
+        self.grpc = grpc.server(
+            self._workers,
+            interceptors=[interceptors.standard(limits.STREAMS)],
+            options=[
+                # Otherwise a second server would silently take half of the calls.
+                ("grpc.so_reuseport", int(share_port)),
+                ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
+            ],
+        )
+        self._register()
+        try:
+            port = self.grpc.add_insecure_port(listen)
+        except RuntimeError:
+            raise SetupError(
+                f"cannot listen on {listen}: the port is in use, or the address is not this "
+                "machine's. Stop the other server, or choose another with --listen HOST:PORT."
+            ) from None
+        self.address = (
+            listen if listen.startswith("unix") else f"{listen.rpartition(':')[0]}:{port}"
+        )
+
+    def _register(self) -> None:
+        # Handlers take a Call where the generated base classes expect gRPC's context.
+        handlers: tuple[Any, ...] = (
+            services.AdminService(self.engine),
+            services.MemoryService(self.engine, self._read_ahead),
+            services.SnapshotService(self.engine),
+        )
+        admin_service_pb2_grpc.add_AdminServiceServicer_to_server(handlers[0], self.grpc)
+        memory_service_pb2_grpc.add_MemoryServiceServicer_to_server(handlers[1], self.grpc)
+        snapshot_service_pb2_grpc.add_SnapshotServiceServicer_to_server(handlers[2], self.grpc)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
+            Reflection([*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]), self.grpc
+        )
+
+    def start(self) -> None:
+        self._report_health(True)
+        self.grpc.start()
+        self.engine.janitor.start(self._report_health)
+
+    def _report_health(self, healthy: bool) -> None:
+        if healthy != self._healthy:
+            self._healthy, states = healthy, health_pb2.HealthCheckResponse
+            for name in ("", *SERVICES):
+                self._health.set(name, states.SERVING if healthy else states.NOT_SERVING)
+
+    def stop(self, grace_seconds: float) -> None:
+        """Refuses new calls, and lets open ones finish for a while."""
+        self._health.enter_graceful_shutdown()
+        self.grpc.stop(grace_seconds).wait()
+        # Handlers outlive their calls, and must not find the store closed.
+        self._workers.shutdown()
+        self._read_ahead.shutdown()

@@ -1,0 +1,24 @@
+"""What an operator chooses. docs/server.md gives the flag and the variable of each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memoryd_server import embedders
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    listen: str = "127.0.0.1:50051"
+    # URLs may hold passwords.
+    store: str = field(default="sqlite", repr=False)
+    store_connections: int = 16
+    index: str = field(default="embedded", repr=False)
+    index_api_key: str | None = field(default=None, repr=False)
+    embedder: str = embedders.DEFAULT
+    embedder_url: str | None = field(default=None, repr=False)
+    embedder_api_key: str | None = field(default=None, repr=False)
+    workers: int = 1
+    drain_seconds: float = 10
+    log_level: str = "info"
+    log_format: str = "auto"

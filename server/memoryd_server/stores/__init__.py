@@ -1,0 +1,1 @@
+"""Adapters of the Store port. Only these modules import peewee."""

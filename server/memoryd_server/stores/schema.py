@@ -1,0 +1,127 @@
+"""The tables, which are the same in SQLite and PostgreSQL.
+
+Users' text is kept as UTF-8 bytes: PostgreSQL text cannot hold NUL, and bytes sort the same in
+every database. Times are as `times.moment` gives them.
+"""
+
+from typing import Any
+
+from peewee import (
+    SQL,
+    AutoField,
+    BigIntegerField,
+    BlobField,
+    CompositeKey,
+    IntegerField,
+    Model,
+    NodeList,
+    TextField,
+)
+
+FORMAT_VERSION = 1
+
+
+class _Serial(AutoField):
+    """A number that is never given out twice, which in SQLite takes AUTOINCREMENT."""
+
+    def ddl(self, ctx: Any) -> NodeList:
+        column = super().ddl(ctx)
+        in_sqlite = ctx.state.field_types["AUTO"] == "INTEGER"
+        return NodeList((column, SQL("AUTOINCREMENT"))) if in_sqlite else column
+
+
+class Setting(Model):
+    name = TextField(primary_key=True)
+    value = TextField()
+
+    class Meta:
+        table_name = "memoryd"
+
+
+class Tenant(Model):
+    name = BlobField(primary_key=True)
+    revision = BigIntegerField()
+
+    class Meta:
+        table_name = "tenants"
+
+
+class Space(Model):
+    """In the order of the fields of `records.Space`."""
+
+    number = _Serial()
+    tenant = BlobField()
+    name = BlobField(null=True)
+    model = BlobField()
+    vector_size = IntegerField()
+    revision = BigIntegerField()
+    restored_revision = BigIntegerField()
+    arrivals = BigIntegerField()
+    keep_until = BigIntegerField()
+
+    class Meta:
+        table_name = "spaces"
+        indexes = ((("tenant", "name"), True),)
+
+
+class Memory(Model):
+    key = BigIntegerField(primary_key=True)
+    space = IntegerField()
+    id = BlobField()
+    # Minus create_time, so that List reads one index forwards.
+    age = BigIntegerField()
+    expires = BigIntegerField(null=True)
+    # The Memory message.
+    body = BlobField()
+
+    class Meta:
+        table_name = "memories"
+        indexes = ((("space", "id"), True), (("space", "age", "id"), False))
+
+
+Memory.add_index(Memory.index(Memory.space, Memory.expires).where(Memory.expires.is_null(False)))
+
+
+class Tally(Model):
+    """How many memories of exactly one scope have a tag. The empty tag counts them all."""
+
+    space = IntegerField()
+    # As `scopes.prefix` gives it.
+    scope = BlobField()
+    tag = BlobField()
+    count = BigIntegerField()
+
+    class Meta:
+        table_name = "tallies"
+        primary_key = CompositeKey("space", "scope", "tag")
+
+
+class Change(Model):
+    """The log: an entry for each revision of each space."""
+
+    space = IntegerField()
+    revision = BigIntegerField()
+    # The space's revision before, which shows a reader that no entry is missing.
+    previous = BigIntegerField()
+    time = BigIntegerField(index=True)
+    # Little-endian 64-bit integers.
+    keys = BlobField()
+
+    class Meta:
+        table_name = "changes"
+        primary_key = CompositeKey("space", "revision")
+
+
+class Receipt(Model):
+    tenant = BlobField()
+    request_id = BlobField()
+    time = BigIntegerField(index=True)
+    digest = BlobField()
+    response = BlobField()
+
+    class Meta:
+        table_name = "receipts"
+        primary_key = CompositeKey("tenant", "request_id")
+
+
+TABLES = (Setting, Tenant, Space, Memory, Tally, Change, Receipt)

@@ -1,0 +1,104 @@
+"""What the SQL stores share: transactions, the format version and upkeep."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
+
+import peewee
+
+from memoryd_server.errors import Failure, SetupError
+from memoryd_server.model.records import Space
+from memoryd_server.ports.store import Writer
+from memoryd_server.stores import schema
+from memoryd_server.stores import statements as sql
+from memoryd_server.stores.transaction import Transaction, space_of
+
+T = TypeVar("T")
+
+
+class SqlStore(ABC):
+    begin_read: str
+    begin_write: str
+
+    def __init__(self, database: peewee.Database, description: str) -> None:
+        self.database = database
+        self.compiler = sql.Compiler(database)
+        try:
+            with self.transaction(self.begin_write):
+                self.identity = self._open(description)
+        except Failure as error:
+            raise SetupError(f"cannot open {description}: {error.__cause__}") from error
+
+    @abstractmethod
+    def translate(self, error: Exception, committing: bool) -> Failure | None:
+        """The failure that a driver's error stands for, if it is the database's fault."""
+
+    def connection(self) -> AbstractContextManager[Any]:
+        """Gives this thread a connection."""
+        return self.database.connection_context()
+
+    def _open(self, description: str) -> str:
+        tables = set(self.database.get_tables())
+        ours = {table._meta.table_name for table in schema.TABLES}
+        if schema.Setting._meta.table_name not in tables:
+            if clashes := tables & ours:
+                raise SetupError(f"{description} is not memoryd's, yet has {', '.join(clashes)}")
+            for table in schema.TABLES:
+                peewee.SchemaManager(table, self.database).create_all()
+            self.compiler.run(sql.add_setting, ("format_version", str(schema.FORMAT_VERSION)))
+            self.compiler.run(sql.add_setting, ("identity", secrets.token_hex(8)))
+        settings: dict[str, str] = dict(self.compiler.run(sql.settings, ()).fetchall())
+        if settings["format_version"] != str(schema.FORMAT_VERSION):
+            raise SetupError(
+                f"{description} has format version {settings['format_version']}, and this server "
+                f"reads version {schema.FORMAT_VERSION}. Upgrade memoryd."
+            )
+        return settings["identity"]
+
+    @contextmanager
+    def transaction(self, begin: str, tenant: str = "") -> Iterator[Transaction]:
+        committing = False
+        try:
+            with self.connection():
+                self.database.execute_sql(begin)
+                view = Transaction(self.compiler, tenant)
+                try:
+                    try:
+                        yield view
+                    finally:
+                        view.finish()
+                    committing = begin != self.begin_read
+                    self.database.execute_sql("COMMIT")
+                except BaseException:
+                    self.database.connection().rollback()
+                    raise
+        except Exception as error:
+            if failure := self.translate(error, committing):
+                raise failure from error
+            raise
+
+    def read(self, tenant: str) -> AbstractContextManager[Transaction]:
+        return self.transaction(self.begin_read, tenant)
+
+    @abstractmethod
+    def write(self, tenant: str, work: Callable[[Writer], T]) -> T: ...
+
+    def _all(self, statement: sql.Statement, *arguments: Any) -> list[Any]:
+        with self.read(""):
+            return list(self.compiler.run(statement, arguments))
+
+    def tenants(self) -> list[str]:
+        return [name.decode() for (name,) in self._all(sql.tenants)]
+
+    def spaces(self) -> list[Space]:
+        return list(map(space_of, self._all(sql.all_spaces)))
+
+    def spaces_with_expired(self, now: int) -> list[Space]:
+        return list(map(space_of, self._all(sql.spaces_with_expired, now)))
+
+    def trim(self, before: int) -> None:
+        with self.transaction(self.begin_write):
+            self.compiler.run(sql.trim_changes, (before,))
+            self.compiler.run(sql.trim_receipts, (before,))

@@ -1,0 +1,146 @@
+"""The SQLite store: one file, synced before each acknowledgement."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import peewee
+import pysqlite3
+from playhouse.pool import PooledSqliteDatabase
+
+from memoryd.v1 import error_pb2
+from memoryd_server import limits
+from memoryd_server.errors import Failure, SetupError, Unavailable
+from memoryd_server.ports.store import Writer
+from memoryd_server.settings import Settings
+from memoryd_server.stores.sql import SqlStore
+from memoryd_server.stores.transaction import Transaction
+
+T = TypeVar("T")
+_Job = tuple[str, Callable[[Writer], Any], Future[Any]]
+
+FILE_NAME = "memoryd.sqlite"
+
+_BUSY_MS = 5000
+_SCRUB_WAIT_MS = 100
+_PRAGMAS = {
+    "journal_mode": "wal",
+    # NORMAL can lose commits when the power fails, and so can a plain fsync on macOS.
+    "synchronous": "full",
+    "fullfsync": "on",
+    "secure_delete": "on",
+    "cache_size": -16 * limits.KIB,
+    # A page that many batches rewrite, as the id index's are, is then copied back less often.
+    "wal_autocheckpoint": 16_384,
+    "journal_size_limit": 128 * limits.MIB,
+}
+# Primary result codes, from sqlite.org/rescode.html.
+_BUSY, _LOCKED, _READONLY, _IOERR, _CORRUPT, _FULL, _CANTOPEN, _NOTADB = 5, 6, 8, 10, 11, 13, 14, 26
+
+
+class SqliteStore(SqlStore):
+    begin_read = "BEGIN"
+    # A deferred transaction that starts to write fails at once, whatever the busy timeout.
+    begin_write = "BEGIN IMMEDIATE"
+
+    def __init__(self, database: peewee.SqliteDatabase, description: str) -> None:
+        self._waiting: deque[_Job] = deque()
+        self._writing = threading.Lock()
+        super().__init__(database, description)
+
+    def translate(self, error: Exception, committing: bool) -> Failure | None:
+        cause = getattr(error, "orig", error)
+        if not isinstance(cause, pysqlite3.Error):
+            return None
+        code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+        if code == _FULL:
+            return Failure(error_pb2.ERROR_REASON_STORAGE_FULL, "the server's disk is full")
+        if code in (_CORRUPT, _NOTADB):
+            message = "the store's file is damaged: restore it from a backup or a snapshot"
+            return Failure(error_pb2.ERROR_REASON_STORAGE_CORRUPT, message)
+        if code in (_BUSY, _LOCKED):
+            return Unavailable("the store is busy")
+        if code in (_READONLY, _IOERR, _CANTOPEN):
+            return Unavailable("the store cannot use its files", maybe_applied=committing)
+        return None
+
+    def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
+        """Whoever holds the lock commits all waiting work, so that one sync serves many."""
+        outcome: Future[T] = Future()
+        self._waiting.append((tenant, work, outcome))
+        with self._writing:
+            if not outcome.done():
+                self._commit([self._waiting.popleft() for _ in range(len(self._waiting))])
+        return outcome.result()
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        results = []
+        try:
+            with self.transaction(self.begin_write):
+                for tenant, work, outcome in jobs:
+                    with self._alone(tenant, outcome, len(jobs) > 1) as writer:
+                        results.append((outcome, work(writer)))
+        except BaseException as error:
+            for _, _, outcome in jobs:
+                if not outcome.done():
+                    outcome.set_exception(error)
+        else:
+            for outcome, result in results:
+                outcome.set_result(result)
+
+    @contextmanager
+    def _alone(self, tenant: str, outcome: Future[Any], shared: bool) -> Iterator[Transaction]:
+        """Keeps one job's failure from the others in its transaction."""
+        writer = Transaction(self.compiler, tenant)
+        if shared:
+            self.database.execute_sql("SAVEPOINT job")
+        try:
+            yield writer
+        except Exception as error:
+            if not shared or self.translate(error, False):
+                raise
+            writer.finish()
+            self.database.execute_sql("ROLLBACK TO job")
+            outcome.set_exception(error)
+        finally:
+            writer.finish()
+        if shared:
+            self.database.execute_sql("RELEASE job")
+
+    def scrub(self) -> bool:
+        """secure_delete blanks a page, but the log keeps its older images until it is cut."""
+        with self._writing, self.connection():
+            self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+            try:
+                busy, _, _ = self.database.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            except peewee.DatabaseError:
+                return False
+            finally:
+                self.database.execute_sql(f"PRAGMA busy_timeout = {_BUSY_MS}")
+        return not busy
+
+    def close(self) -> None:
+        assert isinstance(self.database, PooledSqliteDatabase)
+        self.database.close_all()
+
+
+def open_store(settings: Settings) -> SqliteStore:
+    if settings.store.rstrip(":") != "sqlite":
+        raise SetupError("--store sqlite takes no path. Choose its folder with --data.")
+    path = settings.data / FILE_NAME
+    try:
+        # SQLite gives its other files this one's permissions.
+        if not path.exists():
+            path.touch(0o600)
+    except OSError as error:
+        raise SetupError(f"cannot open {path}: {error.strerror}") from error
+    database = PooledSqliteDatabase(
+        str(path),
+        max_connections=None,
+        pragmas={"busy_timeout": _BUSY_MS, **_PRAGMAS},
+        check_same_thread=False,
+    )
+    return SqliteStore(database, str(path))

@@ -1,0 +1,241 @@
+"""Every query of the SQL stores, each turned into SQL once.
+
+Building a peewee query costs many times more than running it. So a statement is a function that
+builds one around placeholders, and is called once for each database and number of arguments.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from peewee import EXCLUDED, SQL, ColumnBase, Database, Tuple, chunked, fn
+
+from memoryd_server.stores.schema import Change, Memory, Receipt, Setting, Space, Tally, Tenant
+
+Statement = Callable[..., Any]
+
+
+class _Argument(ColumnBase):
+    def __init__(self, position: int) -> None:
+        super().__init__()
+        self.position = position
+
+    def __sql__(self, ctx: Any) -> Any:
+        return ctx.value(self.position, converter=False)
+
+
+class Compiler:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._compile = cache(self._compile_once)
+
+    def _compile_once(self, statement: Statement, count: int) -> tuple[str, list[int] | None]:
+        query = statement(*map(_Argument, range(count)))
+        text, order = self._database.get_sql_context().sql(query).query()
+        return text, None if order == list(range(count)) else order
+
+    def run(self, statement: Statement, arguments: Sequence[Any]) -> Any:
+        text, order = self._compile(statement, len(arguments))
+        values = arguments if order is None else [arguments[position] for position in order]
+        return self._database.execute_sql(text, values)
+
+
+# Every value in a statement must be an argument or SQL text.
+_ZERO = SQL("0")
+_RECORD = (Memory.key, Memory.body)
+_SPACE = Space._meta.sorted_fields
+_MEMORY = Memory._meta.sorted_fields
+
+
+def settings() -> Any:
+    return Setting.select(Setting.name, Setting.value)
+
+
+def add_setting(name: Any, value: Any) -> Any:
+    return Setting.insert(name=name, value=value).returning()
+
+
+def tenants() -> Any:
+    return Tenant.select(Tenant.name).order_by(Tenant.name)
+
+
+def tenant_revision(tenant: Any) -> Any:
+    return Tenant.select(Tenant.revision).where(Tenant.name == tenant)
+
+
+def raise_revision(tenant: Any, by: Any) -> Any:
+    return (
+        Tenant.insert(name=tenant, revision=by)
+        .on_conflict(conflict_target=[Tenant.name], update={Tenant.revision: Tenant.revision + by})
+        .returning(Tenant.revision)
+    )
+
+
+def all_spaces() -> Any:
+    return Space.select(*_SPACE)
+
+
+def space_by_name(tenant: Any, name: Any) -> Any:
+    return all_spaces().where(Space.tenant == tenant, Space.name == name)
+
+
+def space_by_number(tenant: Any, number: Any) -> Any:
+    return all_spaces().where(Space.number == number, Space.tenant == tenant)
+
+
+def spaces_after(tenant: Any, name: Any, limit: Any) -> Any:
+    named = all_spaces().where(Space.tenant == tenant, Space.name > name)
+    return named.order_by(Space.name).limit(limit)
+
+
+def spaces_with_expired(now: Any) -> Any:
+    due = Memory.select(SQL("1")).where(Memory.space == Space.number, Memory.expires <= now)
+    return all_spaces().where(Space.name.is_null(False), fn.EXISTS(due))
+
+
+def add_space(*values: Any) -> Any:
+    return Space.insert_many([values], _SPACE[1:]).returning(Space.number)
+
+
+def save_space(number: Any, *values: Any) -> Any:
+    return Space.update(dict(zip(_SPACE[1:], values, strict=True))).where(Space.number == number)
+
+
+def by_ids(space: Any, *ids: Any) -> Any:
+    return Memory.select(*_RECORD).where(Memory.space == space, Memory.id.in_(ids))
+
+
+def by_keys(*keys: Any) -> Any:
+    return Memory.select(*_RECORD).where(Memory.key.in_(keys)).order_by(Memory.key)
+
+
+def places(*keys: Any) -> Any:
+    return Memory.select(Memory.key, Memory.age, Memory.id).where(Memory.key.in_(keys))
+
+
+def by_arrival(end: Any, after: Any, limit: Any) -> Any:
+    later = Memory.select(*_RECORD).where(Memory.key > after, Memory.key < end)
+    return later.order_by(Memory.key).limit(limit)
+
+
+def newest(space: Any, age: Any, id_: Any, limit: Any) -> Any:
+    return (
+        Memory.select(*_RECORD, Memory.age, Memory.id)
+        .where(Memory.space == space, Tuple(Memory.age, Memory.id) > Tuple(age, id_))
+        .order_by(Memory.age, Memory.id)
+        .limit(limit)
+    )
+
+
+def oldest(space: Any, age: Any, id_: Any, limit: Any) -> Any:
+    return (
+        Memory.select(*_RECORD, Memory.age, Memory.id)
+        .where(Memory.space == space, Tuple(Memory.age, Memory.id) < Tuple(age, id_))
+        .order_by(Memory.age.desc(), Memory.id.desc())
+        .limit(limit)
+    )
+
+
+def expired(space: Any, now: Any, expires: Any, key: Any, limit: Any) -> Any:
+    return (
+        Memory.select(*_RECORD, Memory.expires, Memory.key)
+        .where(Memory.space == space, Memory.expires <= now)
+        .where(Tuple(Memory.expires, Memory.key) > Tuple(expires, key))
+        .order_by(Memory.expires, Memory.key)
+        .limit(limit)
+    )
+
+
+def put_memories(*values: Any) -> Any:
+    return (
+        Memory.insert_many(list(chunked(values, len(_MEMORY))), _MEMORY)
+        .on_conflict(
+            conflict_target=[Memory.key], preserve=[Memory.age, Memory.expires, Memory.body]
+        )
+        .returning()
+    )
+
+
+def erase_memories(*keys: Any) -> Any:
+    return Memory.delete().where(Memory.key.in_(keys))
+
+
+def erase_first_memories(start: Any, end: Any, limit: Any) -> Any:
+    first = Memory.alias()
+    keys = first.select(first.key).where(first.key >= start, first.key < end)
+    return Memory.delete().where(Memory.key.in_(keys.order_by(first.key).limit(limit)))
+
+
+def add_to_tallies(*values: Any) -> Any:
+    fields = (Tally.space, Tally.scope, Tally.tag, Tally.count)
+    return (
+        Tally.insert_many(list(chunked(values, len(fields))), fields)
+        .on_conflict(conflict_target=fields[:3], update={Tally.count: Tally.count + EXCLUDED.count})
+        .returning()
+    )
+
+
+def erase_empty_tallies(space: Any, *scopes: Any) -> Any:
+    return Tally.delete().where(Tally.space == space, Tally.scope.in_(scopes), Tally.count == _ZERO)
+
+
+def count(space: Any, no_tag: Any) -> Any:
+    return Tally.select(fn.SUM(Tally.count)).where(Tally.space == space, Tally.tag == no_tag)
+
+
+def scope_counts(space: Any, no_tag: Any, end: Any, after: Any, limit: Any) -> Any:
+    return (
+        Tally.select(Tally.count, Tally.scope)
+        .where(Tally.space == space, Tally.scope > after, Tally.scope < end, Tally.tag == no_tag)
+        .order_by(Tally.scope)
+        .limit(limit)
+    )
+
+
+def tag_counts(space: Any, start: Any, end: Any, after: Any, limit: Any) -> Any:
+    return (
+        Tally.select(fn.SUM(Tally.count), Tally.tag)
+        .where(Tally.space == space, Tally.scope >= start, Tally.scope < end, Tally.tag > after)
+        .group_by(Tally.tag)
+        .order_by(Tally.tag)
+        .limit(limit)
+    )
+
+
+def changes(space: Any, since: Any) -> Any:
+    later = Change.select(Change.previous, Change.keys, Change.revision)
+    return later.where(Change.space == space, Change.revision > since).order_by(Change.revision)
+
+
+def add_change(*values: Any) -> Any:
+    return Change.insert_many([values], Change._meta.sorted_fields).returning()
+
+
+def receipt(tenant: Any, request_id: Any) -> Any:
+    return Receipt.select(Receipt.digest, Receipt.response).where(
+        Receipt.tenant == tenant, Receipt.request_id == request_id
+    )
+
+
+def add_receipt(*values: Any) -> Any:
+    return Receipt.insert_many([values], Receipt._meta.sorted_fields).returning()
+
+
+def trim_changes(before: Any) -> Any:
+    return Change.delete().where(Change.time < before)
+
+
+def trim_receipts(before: Any) -> Any:
+    return Receipt.delete().where(Receipt.time < before)
+
+
+def erase_tallies(space: Any) -> Any:
+    return Tally.delete().where(Tally.space == space)
+
+
+def erase_changes(space: Any) -> Any:
+    return Change.delete().where(Change.space == space)
+
+
+def erase_space(space: Any) -> Any:
+    return Space.delete().where(Space.number == space)

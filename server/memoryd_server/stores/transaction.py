@@ -1,0 +1,248 @@
+"""One tenant's view of an open SQL transaction."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.model import scopes, times
+from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.ports.store import Place, Receipt
+from memoryd_server.stores import statements as sql
+
+_MOST_ROWS = 512
+_FIRST_PAGE = 32
+_ERASED_AT_ONCE = 5000
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_NO_TAG = b""
+
+
+def space_of(row: Sequence[Any]) -> Space:
+    number, tenant, name, model, *counters = row
+    return Space(number, tenant.decode(), name and name.decode(), model.decode(), *counters)
+
+
+def _row_of(space: Space) -> list[Any]:
+    values = msgspec.structs.astuple(space)
+    return [value.encode() if isinstance(value, str) else value for value in values]
+
+
+def _subtree(scope: str) -> tuple[bytes, bytes]:
+    start = scopes.prefix(scope).encode()
+    # "0" follows "/".
+    return start, start[:-1] + b"0"
+
+
+class Transaction:
+    def __init__(self, compiler: sql.Compiler, tenant: str) -> None:
+        self._compiler = compiler
+        self._tenant = tenant.encode()
+        self._unfinished: set[Any] = set()
+
+    def finish(self) -> None:
+        """A cursor left half read would hold on to its snapshot."""
+        while self._unfinished:
+            self._unfinished.pop().close()
+
+    def _run(self, statement: sql.Statement, *arguments: Any) -> Any:
+        return self._compiler.run(statement, arguments)
+
+    def _one(self, statement: sql.Statement, *arguments: Any) -> Any:
+        rows = self._run(statement, *arguments).fetchall()
+        return rows[0] if rows else None
+
+    def _rows(self, cursor: Any) -> Iterator[Any]:
+        self._unfinished.add(cursor)
+        yield from cursor
+        self._unfinished.discard(cursor)
+
+    def _pages(
+        self, statement: sql.Statement, fixed: Sequence[Any], after: Sequence[Any], where: slice
+    ) -> Iterator[Any]:
+        """All rows, a page at a time. `where` picks out of a row what the next page comes after."""
+        size = _FIRST_PAGE
+        while True:
+            count = 0
+            for row in self._rows(self._run(statement, *fixed, *after, size)):
+                count, after = count + 1, row[where]
+                yield row
+            if count < size:
+                return
+            size = min(4 * size, _MOST_ROWS)
+
+    def _among(self, statement: sql.Statement, fixed: Sequence[Any], values: Sequence[Any]) -> Any:
+        """Runs a statement that ends in a list. Lists are padded, so that few lengths occur."""
+        for start in range(0, len(values), _MOST_ROWS):
+            some = values[start : start + _MOST_ROWS]
+            padding = (1 << (len(some) - 1).bit_length()) - len(some)
+            yield self._run(statement, *fixed, *some, *[some[0]] * padding)
+
+    def _insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
+        """Many rows a statement: the database then works while other threads run."""
+        start = 0
+        while start < len(rows):
+            size = min(_MOST_ROWS, 1 << ((len(rows) - start).bit_length() - 1))
+            self._compiler.run(statement, list(chain.from_iterable(rows[start : start + size])))
+            start += size
+
+    @staticmethod
+    def _records(space: Space, rows: Iterable[Any]) -> Iterator[Record]:
+        for row in rows:
+            memory = Memory.FromString(row[1])
+            if space.restored_revision and not memory.revision:
+                memory.revision = space.restored_revision
+            yield Record(row[0], memory)
+
+    def revision(self) -> int:
+        row = self._one(sql.tenant_revision, self._tenant)
+        return int(row[0]) if row else 0
+
+    def space(self, name: str) -> Space | None:
+        row = self._one(sql.space_by_name, self._tenant, name.encode())
+        return space_of(row) if row else None
+
+    def space_by_number(self, number: int) -> Space | None:
+        row = self._one(sql.space_by_number, self._tenant, number)
+        return space_of(row) if row else None
+
+    def spaces(self, after: str = "") -> Iterator[Space]:
+        rows = self._pages(sql.spaces_after, [self._tenant], [after.encode()], slice(2, 3))
+        return map(space_of, rows)
+
+    def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+        cursors = self._among(sql.by_ids, [space.number], list(map(str.encode, ids)))
+        return self._records(space, chain.from_iterable(map(self._rows, cursors)))
+
+    def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
+        # Whatever an index proposes, nothing of another space is read.
+        own = space.keys
+        cursors = self._among(sql.by_keys, [], [key for key in keys if key in own])
+        return self._records(space, chain.from_iterable(map(self._rows, cursors)))
+
+    def by_arrival(self, space: Space, first_key: int = 0) -> Iterator[Record]:
+        after = max(first_key, space.keys.start) - 1
+        return self._records(
+            space, self._pages(sql.by_arrival, [space.keys.stop], [after], slice(1))
+        )
+
+    def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
+        start = (-after.created, after.id.encode()) if after else (_LOWEST, b"")
+        return self._records(space, self._pages(sql.newest, [space.number], start, slice(2, 4)))
+
+    def places(self, space: Space, keys: Sequence[int]) -> Iterator[tuple[int, Place]]:
+        rows = chain.from_iterable(map(self._rows, self._among(sql.places, [], keys)))
+        return ((key, Place(-age, id_.decode())) for key, age, id_ in rows if key in space.keys)
+
+    def oldest(self, space: Space) -> Iterator[Record]:
+        rows = self._pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
+        return self._records(space, rows)
+
+    def expired(self, space: Space, now: int) -> Iterator[Record]:
+        rows = self._pages(sql.expired, [space.number, now], (_LOWEST, 0), slice(2, 4))
+        return self._records(space, rows)
+
+    def count(self, space: Space) -> int:
+        return int(self._one(sql.count, space.number, _NO_TAG)[0] or 0)
+
+    def scope_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
+        start, end = _subtree(scope)
+        fixed = (space.number, _NO_TAG, end)
+        rows = self._pages(sql.scope_counts, fixed, [max(start, after.encode())], slice(1, 2))
+        return ((path.decode(), count) for count, path in rows)
+
+    def tag_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
+        fixed = (space.number, *_subtree(scope))
+        rows = self._pages(sql.tag_counts, fixed, [after.encode()], slice(1, 2))
+        return ((tag.decode(), int(count)) for count, tag in rows)
+
+    def changed_keys(self, space: Space, since: int) -> list[int] | None:
+        if space.revision <= since:
+            return []
+        entries = self._run(sql.changes, space.number, since).fetchall()
+        for previous, _, revision in entries:
+            if previous > since:
+                return None
+            since = revision
+        if since < space.revision:
+            return None
+        keys: list[int] = np.unique(np.frombuffer(b"".join(e[1] for e in entries), "<i8")).tolist()
+        return keys
+
+    def receipt(self, request_id: str) -> Receipt | None:
+        row = self._one(sql.receipt, self._tenant, request_id.encode())
+        return Receipt(*row) if row else None
+
+    def lock(self) -> None:
+        """Waits for the tenant's other writers, by writing to its row."""
+        self._one(sql.raise_revision, self._tenant, 0)
+
+    def advance(self) -> int:
+        return int(self._one(sql.raise_revision, self._tenant, 1)[0])
+
+    def add_space(self, name: str | None, shape: Shape, keep_until: int = 0) -> Space:
+        space = Space(0, self._tenant.decode(), name, shape.model, shape.vector_size)
+        space.keep_until = keep_until
+        (space.number,) = self._one(sql.add_space, *_row_of(space)[1:])
+        return space
+
+    def save_space(self, space: Space) -> None:
+        self._run(sql.save_space, *_row_of(space))
+
+    def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
+        if old:
+            gone = {record.key for record in old}.difference(record.key for record in new)
+            list(self._among(sql.erase_memories, [], sorted(gone)))
+        rows = [
+            (
+                record.key,
+                space.number,
+                (memory := record.memory).id.encode(),
+                -times.created(memory),
+                times.expires(memory),
+                memory.SerializeToString(),
+            )
+            for record in new
+        ]
+        self._insert(sql.put_memories, rows)
+        self._tally(space, old, new)
+
+    def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
+        def labels(records: Sequence[Record]) -> Counter[tuple[str, str]]:
+            found = [(record.memory.scope, "") for record in records]
+            for record in records:
+                if tags := record.memory.tags:
+                    found += [(record.memory.scope, tag) for tag in set(tags)]
+            return Counter(found)
+
+        gains = labels(new)
+        gains.subtract(labels(old))
+        rows = [
+            (space.number, scopes.prefix(scope).encode(), tag.encode(), gain)
+            for (scope, tag), gain in gains.items()
+            if gain
+        ]
+        self._insert(sql.add_to_tallies, rows)
+        shrunk = list({scope for _, scope, _, gain in rows if gain < 0})
+        list(self._among(sql.erase_empty_tallies, [space.number], shrunk))
+
+    def log(self, space: Space, revision: int, keys: Sequence[int], now: int) -> None:
+        packed = np.array(keys, "<i8").tobytes()
+        self._run(sql.add_change, space.number, revision, space.revision, now, packed)
+        space.revision = revision
+        self.save_space(space)
+
+    def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None:
+        self._run(sql.add_receipt, self._tenant, request_id.encode(), now, *receipt)
+
+    def erase_some(self, space: Space) -> bool:
+        keys = space.keys
+        erased = self._run(sql.erase_first_memories, keys.start, keys.stop, _ERASED_AT_ONCE)
+        if erased.rowcount == _ERASED_AT_ONCE:
+            return False
+        for statement in (sql.erase_tallies, sql.erase_changes, sql.erase_space):
+            self._run(statement, space.number)
+        return True
