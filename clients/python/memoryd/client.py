@@ -1,0 +1,375 @@
+"""Every operation, written once, as the asyncio client."""
+
+import builtins
+import copy
+import dataclasses
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from contextlib import aclosing
+from os import PathLike
+from pathlib import Path
+from typing import ClassVar, Self, TypedDict, Unpack
+
+import grpc
+
+from memoryd import snapshots
+from memoryd.batches import BATCH_BYTES, each_of, new_request_id, upsert_requests
+from memoryd.connection import Connection
+from memoryd.errors import build, invalid, listed
+from memoryd.filters import FilterLike, encode_filter
+from memoryd.memories import Memory, MemoryFields, MemoryLike, decode_memory
+from memoryd.mutations import Mutation, Patch, encode_mutation
+from memoryd.results import (
+    Acknowledgement,
+    Committed,
+    Page,
+    Rejection,
+    Snapshot,
+    Space,
+    Summary,
+    Upserted,
+)
+from memoryd.searches import Hits, Search, SearchOptions, decode_hits, encode_search
+from memoryd.streams import BACKLOG
+from memoryd.times import decode_time
+from memoryd.transport import AsyncioTransport, Transport
+from memoryd.v1 import admin_service_pb2 as admin
+from memoryd.v1 import memory_service_pb2 as pb
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+_BATCHES_IN_FLIGHT = 4
+_PAGE_SIZE = 1000
+
+
+class Options(TypedDict, total=False):
+    """Settings that a client is made with, and that `with_options` changes."""
+
+    tenant: str
+    space: str
+    # Seconds for a call with its retries, or for each answer of a stream. 60 unless given.
+    timeout: float | None
+    # Seconds to go on retrying while the server is unavailable. 10 unless given.
+    retry_for: float
+    # Sent with every call, such as x-user-id and x-correlation-id.
+    headers: Mapping[str, str]
+
+
+class AsyncClient:
+    """A connection to one space of one tenant, for use on one event loop."""
+
+    _transport_type: ClassVar[type[Transport]] = AsyncioTransport
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        credentials: grpc.ChannelCredentials | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        transport = self._transport_type(address, credentials)
+        self._connection = Connection(transport, headers=(), timeout=60, retry_for=10)
+        self._space = "default"
+        self._configure(options)
+
+    def with_options(self, **options: Unpack[Options]) -> Self:
+        """A client with other settings on the same connection. Closing one closes both."""
+        other = copy.copy(self)
+        other._configure(options)
+        return other
+
+    async def close(self) -> None:
+        await self._connection.transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def add(self, content: str = "", *, id: str = "", **fields: Unpack[MemoryFields]) -> str:
+        """Stores one memory, replacing any with its id, and returns the id."""
+        return (await self.commit([{"content": content, "id": id, **fields}])).ids[0]
+
+    async def update(
+        self,
+        id: str,
+        content: str | None = None,
+        *,
+        expected_revision: int | None = None,
+        **fields: Unpack[MemoryFields],
+    ) -> int:
+        """Changes the given fields, merging `metadata`, and returns the new revision."""
+        changes = fields if content is None else {"content": content, **fields}
+        return (await self.commit([Patch(id, changes, expected_revision)])).revision
+
+    async def commit(self, mutations: Iterable[Mutation], *, request_id: str = "") -> Committed:
+        """Applies puts, patches and deletes as one transaction. A bare memory is a put."""
+        request = build(
+            pb.CommitRequest,
+            space=self._space,
+            mutations=[encode_mutation(each) for each in listed("mutations", mutations)],
+            request_id=request_id or new_request_id(),
+        )
+        [response] = await self._connection.call("Commit", request)
+        return Committed(response.ids[:], response.revision)
+
+    async def upsert(
+        self,
+        memories: Iterable[MemoryLike] | AsyncIterable[MemoryLike],
+        *,
+        skip_invalid: bool = False,
+        batch_bytes: int = BATCH_BYTES,
+    ) -> Upserted:
+        """Stores any number of memories, in batches that are each atomic and applied once.
+
+        An invalid memory ends the upsert before its batch, unless `skip_invalid` is set.
+        """
+        total = Upserted(count=0, revision=0, rejections=[])
+        async for batch in self.upsert_batches(
+            memories, skip_invalid=skip_invalid, batch_bytes=batch_bytes
+        ):
+            total.count += len(batch.ids) - len(batch.rejections)
+            total.revision = batch.revision
+            total.rejections += batch.rejections
+        return total
+
+    async def upsert_batches(
+        self,
+        memories: Iterable[MemoryLike] | AsyncIterable[MemoryLike],
+        *,
+        skip_invalid: bool = False,
+        batch_bytes: int = BATCH_BYTES,
+    ) -> AsyncGenerator[Acknowledgement, None]:
+        """As `upsert`, yielding each batch's ids once it is durable. It works only as iterated."""
+        requests = upsert_requests(memories, self._space, skip_invalid, batch_bytes)
+        answers = self._connection.pipeline(
+            "MemoryService/Upsert", pb.UpsertResponse, requests, _BATCHES_IN_FLIGHT
+        )
+        async with aclosing(answers):
+            async for batch, [response] in answers:
+                yield batch.acknowledge(response)
+
+    async def get(self, id: str, *, with_vectors: bool = False) -> Memory | None:
+        """The memory with this id, if there is one."""
+        return next(iter(await self.get_many([id], with_vectors=with_vectors)), None)
+
+    async def get_many(
+        self, ids: Iterable[str], *, with_vectors: bool = False
+    ) -> builtins.list[Memory]:
+        """The memories in the order asked for, without the unknown ones."""
+        request = build(
+            pb.GetRequest, space=self._space, ids=listed("ids", ids), with_vectors=with_vectors
+        )
+        parts = await self._connection.call("Get", request)
+        return [decode_memory(each, with_vectors) for part in parts for each in part.memories]
+
+    async def list(
+        self,
+        filter: FilterLike | None = None,
+        *,
+        limit: int | None = None,
+        with_vectors: bool = False,
+    ) -> AsyncGenerator[Memory, None]:
+        """All matching memories, or the first `limit`, newest first. Pages load as needed."""
+        token = ""
+        while limit != 0:
+            size = _PAGE_SIZE if limit is None else min(limit, _PAGE_SIZE)
+            page = await self.list_page(
+                filter, page_size=size, page_token=token, with_vectors=with_vectors
+            )
+            for memory in page.memories:
+                yield memory
+            if not (token := page.next_page_token):
+                return
+            if limit is not None:
+                limit -= len(page.memories)
+
+    async def list_page(
+        self,
+        filter: FilterLike | None = None,
+        *,
+        page_size: int = 100,
+        page_token: str = "",
+        with_vectors: bool = False,
+    ) -> Page:
+        """One page of `list`, for callers that keep the token themselves."""
+        request = build(
+            pb.ListRequest,
+            space=self._space,
+            filter=encode_filter(filter),
+            page_size=page_size,
+            page_token=page_token,
+            with_vectors=with_vectors,
+        )
+        [page] = await self._connection.call("List", request)
+        memories = [decode_memory(each, with_vectors) for each in page.memories]
+        return Page(memories, page.next_page_token)
+
+    async def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Hits:
+        """The best matches for a query, a `vector` or both."""
+        request = encode_search(Search(query, **options), self._space)
+        return decode_hits(await self._connection.call("Search", request), request.with_vectors)
+
+    async def search_many(
+        self, searches: Iterable[Search | str] | AsyncIterable[Search | str]
+    ) -> AsyncGenerator[Hits | Rejection, None]:
+        """Answers searches in order, over one stream. One that the server refuses is yielded."""
+
+        async def requests() -> AsyncGenerator[tuple[bytes, tuple[int, bool]], None]:
+            index = 0
+            async for each in each_of("searches", searches):
+                search = each if isinstance(each, Search) else Search(each)
+                request = pb.SearchManyRequest(search=encode_search(search, self._space))
+                yield request.SerializeToString(), (index, search.with_vectors)
+                index += 1
+
+        answers = self._connection.pipeline(
+            "MemoryService/SearchMany",
+            pb.SearchManyResponse,
+            requests(),
+            BACKLOG,
+            more=lambda response: response.more,
+        )
+        async with aclosing(answers):
+            async for (index, with_vectors), parts in answers:
+                if parts[-1].HasField("rejection"):
+                    yield Rejection.decode(parts[-1].rejection, index)
+                else:
+                    yield decode_hits((part.page for part in parts), with_vectors)
+
+    async def delete(self, ids: str | Iterable[str], *, request_id: str = "") -> int:
+        """Erases one memory or many, and returns how many existed."""
+        request = build(
+            pb.DeleteRequest,
+            space=self._space,
+            ids=[ids] if isinstance(ids, str) else listed("ids", ids),
+            request_id=request_id or new_request_id(),
+        )
+        [response] = await self._connection.call("Delete", request)
+        return int(response.deleted_count)
+
+    async def purge(
+        self,
+        filter: FilterLike | None = None,
+        *,
+        everything: bool = False,
+        dry_run: bool = False,
+        request_id: str = "",
+    ) -> int:
+        """Erases what matches, and returns the count. The whole space takes `everything`."""
+        request = build(
+            pb.PurgeRequest,
+            space=self._space,
+            filter=encode_filter(filter),
+            everything=everything,
+            dry_run=dry_run,
+            request_id=request_id or ("" if dry_run else new_request_id()),
+        )
+        [response] = await self._connection.call("Purge", request)
+        return int(response.deleted_count)
+
+    async def describe(self, filter: FilterLike | None = None) -> Summary:
+        """Counts the matching memories, and gives the range of their creation times."""
+        request = build(pb.DescribeRequest, space=self._space, filter=encode_filter(filter))
+        [found] = await self._connection.call("Describe", request)
+        if not found.count:
+            return Summary(0, None, None)
+        return Summary(found.count, decode_time(found.oldest_time), decode_time(found.newest_time))
+
+    async def count(self, filter: FilterLike | None = None) -> int:
+        """The exact number of matching memories."""
+        return (await self.describe(filter)).count
+
+    async def scopes(self, scope: str = "/") -> AsyncGenerator[tuple[str, int], None]:
+        """Each child of a scope, with the number of memories in its subtree."""
+        request = build(pb.ListScopesRequest, **self._subtree(scope))
+        async for page in self._connection.pages("ListScopes", request):
+            for each in page.scopes:
+                yield each.scope, each.count
+
+    async def tags(self, scope: str = "/") -> AsyncGenerator[tuple[str, int], None]:
+        """Each tag used in a scope's subtree, with the number of memories that carry it."""
+        request = build(pb.ListTagsRequest, **self._subtree(scope))
+        async for page in self._connection.pages("ListTags", request):
+            for each in page.tags:
+                yield each.tag, each.count
+
+    async def spaces(self) -> AsyncGenerator[Space, None]:
+        """The tenant's spaces, by name."""
+        request = admin.ListSpacesRequest(page_size=_PAGE_SIZE)
+        async for page in self._connection.pages("ListSpaces", request):
+            for each in page.spaces:
+                yield Space.decode(each)
+
+    async def create_space(
+        self, name: str, *, vector_size: int = 0, own_vectors: bool = False, exist_ok: bool = False
+    ) -> Space:
+        """Creates a space. With `own_vectors` it has no embedder."""
+        request = build(
+            admin.CreateSpaceRequest,
+            space=name,
+            vector_size=vector_size,
+            own_vectors=own_vectors,
+            exist_ok=exist_ok,
+            request_id=new_request_id(),
+        )
+        [response] = await self._connection.call("CreateSpace", request)
+        return Space.decode(response.space)
+
+    async def drop_space(self, name: str) -> int:
+        """Erases a space, and returns how many memories it held."""
+        request = build(admin.DropSpaceRequest, space=name, request_id=new_request_id())
+        [response] = await self._connection.call("DropSpace", request)
+        return int(response.deleted_count)
+
+    async def save_snapshot(
+        self,
+        path: str | PathLike[str],
+        *,
+        progress: snapshots.Progress | None = None,
+        timeout: float | None = None,
+    ) -> Snapshot:
+        """Saves the whole tenant. The file appears, or is replaced, only once it is complete.
+
+        The server's work grows with the tenant, so only this `timeout` bounds the waits.
+        """
+        connection = dataclasses.replace(self._connection, timeout=timeout)
+        return await snapshots.save(connection, Path(path), progress)
+
+    async def restore_snapshot(
+        self,
+        path: str | PathLike[str],
+        *,
+        replace: bool = False,
+        progress: snapshots.Progress | None = None,
+        timeout: float | None = None,
+    ) -> Snapshot:
+        """Loads a snapshot, whole or not at all. A tenant that holds data takes `replace`."""
+        connection = dataclasses.replace(self._connection, timeout=timeout)
+        return await snapshots.restore(connection, Path(path), replace, progress)
+
+    def _configure(self, options: Options) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        old = self._connection
+        headers = dict(old.headers)
+        headers.update((name.lower(), value) for name, value in options.get("headers", {}).items())
+        if "tenant" in options:
+            headers["x-tenant-id"] = options["tenant"]
+        self._space = _required("space", options.get("space", self._space))
+        self._connection = Connection(
+            old.transport,
+            tuple(headers.items()),
+            options.get("timeout", old.timeout),
+            options.get("retry_for", old.retry_for),
+        )
+
+    def _subtree(self, scope: str) -> dict[str, object]:
+        return {"space": self._space, "scope": _required("scope", scope), "page_size": _PAGE_SIZE}
+
+
+def _required(name: str, value: str) -> str:
+    """On the wire an empty value means the default, which an unset variable should not reach."""
+    if not value:
+        raise invalid(name, "must not be empty")
+    return value

@@ -1,0 +1,111 @@
+"""What a call raises: one class for each status code that a caller can act on."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import grpc
+
+_M = TypeVar("_M")
+
+
+class MemorydError(Exception):
+    """A failed call. `reason` is a name from error.proto, such as "SPACE_NOT_FOUND", or empty."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.reason = reason
+
+
+class InvalidArgumentError(MemorydError, ValueError):
+    """The input was refused, by the client or by the server."""
+
+
+class NotFoundError(MemorydError):
+    """The space, or the memory to patch, does not exist."""
+
+
+class AlreadyExistsError(MemorydError):
+    """The space exists."""
+
+
+class ConflictError(MemorydError):
+    """A memory is not at its expected revision. Read it again, then retry."""
+
+
+class FailedPreconditionError(MemorydError):
+    """The tenant, space or embedder is not in the state that the call needs."""
+
+
+class ResourceExhaustedError(MemorydError):
+    """The server is out of room for this call."""
+
+
+class UnauthenticatedError(MemorydError):
+    """The caller's credentials are missing or wrong."""
+
+
+class PermissionDeniedError(MemorydError):
+    """The caller may not do this."""
+
+
+class DataLossError(MemorydError):
+    """The server's files are damaged."""
+
+
+class UnavailableError(MemorydError):
+    """The server or its backend stayed down through the retries. A write may have been applied."""
+
+
+class DeadlineExceededError(MemorydError, TimeoutError):
+    """No answer came in time. A write may have been applied."""
+
+
+_BY_CODE: dict[grpc.StatusCode, type[MemorydError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.ALREADY_EXISTS: AlreadyExistsError,
+    grpc.StatusCode.ABORTED: ConflictError,
+    grpc.StatusCode.FAILED_PRECONDITION: FailedPreconditionError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceExhaustedError,
+    grpc.StatusCode.UNAUTHENTICATED: UnauthenticatedError,
+    grpc.StatusCode.PERMISSION_DENIED: PermissionDeniedError,
+    grpc.StatusCode.DATA_LOSS: DataLossError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: DeadlineExceededError,
+}
+
+
+def from_rpc_error(error: grpc.RpcError, address: str) -> MemorydError:
+    trailers = dict(iter(cast(Any, error.trailing_metadata()) or ()))
+    reason = trailers.get("x-error-reason", "")
+    message = error.details() or error.code().name
+    if error.code() is grpc.StatusCode.UNAVAILABLE and not reason:
+        message = f"cannot reach memoryd at {address} ({message})"
+    return _BY_CODE.get(error.code(), MemorydError)(message, reason)
+
+
+def invalid(field: str, cause: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{field} {cause}", "INVALID_FIELD")
+
+
+def build(message_type: Callable[..., _M], **fields: Any) -> _M:
+    """A message with these fields. Protobuf's own errors do not say which field is at fault."""
+    try:
+        return message_type(**fields)
+    except (TypeError, ValueError):
+        for name, value in fields.items():
+            try:
+                message_type(**{name: value})
+            except UnicodeError:
+                raise invalid(name, "is not valid Unicode") from None
+            except (TypeError, ValueError):
+                raise invalid(name, f"cannot be {value!r:.60}") from None
+        raise
+
+
+def listed(field: str, values: Any) -> list[Any]:
+    """The values as a list. Text and dicts iterate too, but never as their sender meant."""
+    if not isinstance(values, (str, bytes, dict)) and hasattr(values, "__iter__"):
+        return list(values)
+    raise invalid(field, f"must be a list, not {values!r:.60}")

@@ -1,0 +1,116 @@
+"""The two ways of waiting for the network: blocking the thread, and asyncio.
+
+All else is written once, as coroutines over `Transport`. Those of `BlockingTransport` never
+suspend, so the blocking client runs them to their end without an event loop.
+"""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from memoryd.v1.admin_service_pb2_grpc import AdminServiceStub
+from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
+
+_T = TypeVar("_T")
+
+Headers = tuple[tuple[str, str], ...]
+
+_CHANNEL_OPTIONS = (
+    # gRPC's own backoff grows to two minutes, long after a restarted server is back.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # Finds a dead peer during a call with no deadline. Servers allow a ping in five minutes.
+    ("grpc.keepalive_time_ms", 360_000),
+    # Reads the answer to a search on the caller's thread, instead of starting one for each call.
+    ("SingleThreadedUnaryStream", 1),
+)
+
+
+class Transport(ABC):
+    def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
+        self.address = address
+        self._credentials = credentials
+        self.channel: grpc.Channel = self._connect(grpc, _CHANNEL_OPTIONS)
+
+    @abstractmethod
+    async def call(
+        self, method: str, request: Message, headers: Headers, timeout: float | None
+    ) -> list[Any]:
+        """Sends one request, and returns all its responses."""
+
+    @abstractmethod
+    async def wait(self, blocking: Callable[..., _T], *arguments: Any) -> _T:
+        """Runs a function that may block."""
+
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def close(self) -> None:
+        self.channel.close()
+
+    def _connect(self, api: Any, options: tuple[tuple[str, int], ...]) -> Any:
+        if self._credentials is None:
+            return api.insecure_channel(self.address, options)
+        return api.secure_channel(self.address, self._credentials, options)
+
+
+class BlockingTransport(Transport):
+    @cached_property
+    def _methods(self) -> dict[str, Any]:
+        return _methods_of(self.channel)
+
+    async def call(
+        self, method: str, request: Message, headers: Headers, timeout: float | None
+    ) -> list[Any]:
+        answer = self._methods[method](request, metadata=headers, timeout=timeout)
+        return [answer] if isinstance(answer, Message) else list(answer)
+
+    async def wait(self, blocking: Callable[..., _T], *arguments: Any) -> _T:
+        return blocking(*arguments)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class AsyncioTransport(Transport):
+    """Long streams stay on the blocking channel, waited for in a thread.
+
+    When a server ends a stream during a write, grpc.aio replaces its status with INTERNAL.
+    """
+
+    _aio_channel: grpc.aio.Channel | None = None
+
+    @cached_property
+    def _methods(self) -> dict[str, Any]:
+        # The channel belongs to the loop that makes it, which may not run until the first call.
+        self._aio_channel = channel = self._connect(grpc.aio, _CHANNEL_OPTIONS[:-1])
+        return _methods_of(channel)
+
+    async def call(
+        self, method: str, request: Message, headers: Headers, timeout: float | None
+    ) -> list[Any]:
+        call = self._methods[method](request, metadata=headers, timeout=timeout)
+        if isinstance(call, grpc.aio.UnaryUnaryCall):
+            return [await call]
+        return [response async for response in call]
+
+    async def wait(self, blocking: Callable[..., _T], *arguments: Any) -> _T:
+        return await asyncio.to_thread(blocking, *arguments)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def close(self) -> None:
+        if self._aio_channel is not None:
+            await self._aio_channel.close(None)
+        await super().close()
+
+
+def _methods_of(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Any]:
+    return vars(MemoryServiceStub(channel)) | vars(AdminServiceStub(channel))
