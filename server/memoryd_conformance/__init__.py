@@ -1,1 +1,1 @@
-"""Tests that every store and index must pass."""
+"""The conformance suite, and what it needs to drive a server."""

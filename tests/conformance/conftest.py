@@ -1,0 +1,23 @@
+"""Every store with the embedded index, and every index with SQLite."""
+
+import os
+
+import pytest
+
+from memoryd_conformance.fixtures import Backend
+
+QDRANT_URL = os.environ.get("MEMORYD_TEST_QDRANT_URL")
+BACKENDS = {
+    "sqlite": lambda _: Backend(),
+    "memory": lambda _: Backend(store=lambda: "memory:", durable=False),
+    "postgres": lambda request: Backend(store=request.getfixturevalue("postgres").new_database),
+    "qdrant-local": lambda _: Backend(index=lambda: "qdrant://:memory:"),
+    "qdrant-edge": lambda _: Backend(index=lambda: "qdrant-edge"),
+}
+if QDRANT_URL:
+    BACKENDS["qdrant-server"] = lambda _: Backend(index=lambda: QDRANT_URL)
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def backend(request):
+    return BACKENDS[request.param](request)

@@ -1,0 +1,1 @@
+from memoryd_conformance.suite import *  # noqa: F403
