@@ -1,0 +1,159 @@
+"""The Index port on any Qdrant backend."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from memoryd_server import limits
+from memoryd_server.analysis.query import Query
+from memoryd_server.indexes.qdrant import points
+from memoryd_server.indexes.qdrant.backend import Backend, Missing
+from memoryd_server.indexes.qdrant.census import Census
+from memoryd_server.indexes.qdrant.generations import Behind, Generation, Generations
+from memoryd_server.indexes.qdrant.selection import QdrantSelection
+from memoryd_server.indexes.qdrant.view import View
+from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.records import Record, Space
+from memoryd_server.ports.index import Selection
+
+# Of memories. Their points are a few times as large.
+_BATCH_BYTES = limits.MIB
+
+
+@dataclass
+class _Footing:
+    """What a thread was last told of a space, and so builds on or relies on."""
+
+    number: int
+    size: int
+    generation: Generation | None
+    # The revision of its first `apply` since.
+    begun: int = -1
+
+
+class _Thread(threading.local):
+    footing: _Footing | None = None
+
+
+class QdrantIndex:
+    def __init__(self, backend: Backend, store_identity: str, *, readable: bool = True) -> None:
+        self.backend = backend
+        self._readable = readable
+        self._generations = Generations(backend, store_identity)
+        self._census = Census()
+        # Only a guess: every read and every advance proves it against the markers.
+        self._known: dict[int, Generation] = {}
+        self._thread = _Thread()
+
+    def position(self, space: Space) -> int | None:
+        generation = self._find(space).generation
+        return generation.position if generation else None
+
+    def apply(
+        self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
+    ) -> None:
+        with self._doubting(space.number):
+            footing, generation = self._started(space)
+            if footing.begun < 0:
+                self._generations.begin(generation, revision)
+                footing.begun = revision
+            self._census.forget(space.number)
+            older = points.no_newer_than(revision)
+            for batch in by_bytes(records, lambda record: record.memory.ByteSize(), _BATCH_BYTES):
+                made = list(points.of_records(generation, revision, batch))
+                if self._readable:
+                    for point, record in zip(made, batch, strict=True):
+                        point.payload.update(points.readable(space, record.memory))
+                self.backend.upsert(generation.size, made, older)
+            if removed:
+                made = [points.tombstone(generation, revision, key) for key in removed]
+                self.backend.upsert(generation.size, made, older)
+
+    def advance(self, space: Space, revision: int) -> None:
+        with self._doubting(space.number):
+            footing, generation = self._started(space)
+            if revision > generation.position:
+                generation = self._generations.advance(generation, footing.begun, revision)
+            self._stand(space.number, generation.size, generation)
+
+    @contextmanager
+    def select(self, space: Space, query: Query) -> Iterator[Selection]:
+        footing = self._footing(space)
+        generation = footing.generation if footing else None
+        if not (generation and _covers(generation, space)):
+            generation = self._find(space).generation
+        if not (generation and _covers(generation, space)):
+            raise Behind
+        with self._doubting(space.number):
+            view = View(self.backend, generation, self._generations.proof(generation))
+            yield QdrantSelection(view, self._census, query)
+
+    def spaces(self) -> list[int]:
+        """Also erases what late appliers left, which belongs to no space that could be dropped."""
+        held: set[int] = set()
+        for size in sorted(self.backend.sizes(), reverse=True):
+            with suppress(Missing):
+                numbers = self._generations.sweep(size)
+                for outgrown in numbers & held if size == 0 else ():
+                    self._generations.erase_space(outgrown, size)
+                held |= numbers
+        return sorted(held)
+
+    def drop(self, number: int) -> None:
+        self._forget(number)
+        for size in self.backend.sizes():
+            self._generations.erase_space(number, size)
+
+    def check(self) -> None:
+        self.backend.check()
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def _find(self, space: Space) -> _Footing:
+        """A space moves to another collection once, when its first vector settles its size."""
+        known = self._known.get(space.number)
+        if known and _covers(known, space):
+            return self._stand(space.number, known.size, known)
+        size = space.vector_size or (known.size if known else 0)
+        return self._stand(space.number, size, self._generations.read(space.number, size))
+
+    def _footing(self, space: Space) -> _Footing | None:
+        footing = self._thread.footing
+        return footing if footing and footing.number == space.number else None
+
+    def _stand(self, number: int, size: int, generation: Generation | None) -> _Footing:
+        if generation:
+            self._known[number] = generation
+        else:
+            self._forget(number)
+        self._thread.footing = footing = _Footing(number, size, generation)
+        return footing
+
+    def _started(self, space: Space) -> tuple[_Footing, Generation]:
+        footing = self._footing(space) or self._find(space)
+        if footing.generation:
+            return footing, footing.generation
+        shards = self.backend.prepare(footing.size, points.INDEXES)
+        generation = self._generations.start(space.number, footing.size, shards)
+        if footing.size:
+            self._generations.erase_space(space.number, 0)
+        return self._stand(space.number, footing.size, generation), generation
+
+    @contextmanager
+    def _doubting(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except (Behind, Missing):
+            self._forget(number)
+            raise
+
+    def _forget(self, number: int) -> None:
+        self._known.pop(number, None)
+        self._census.forget(number)
+        self._thread.footing = None
+
+
+def _covers(generation: Generation, space: Space) -> bool:
+    return generation.position >= space.revision and generation.size >= space.vector_size
