@@ -1,7 +1,8 @@
 """Cuts text into words for keyword search. A word is known only by its 64-bit hash."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 
 import numpy as np
 import regex
@@ -21,7 +22,7 @@ _PART = regex.compile(r"[^\-_./:@+#]+")
 # Accents, the vowel points of Hebrew and Arabic, emoji variation marks and invisible characters.
 _IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe0e\ufe0f\p{Cf}]")
 _PLAIN_LETTERS = str.maketrans("’‘ʼøłđıħ", "'''oldih")
-_SENTENCE_MARKS = ".,!?;:"
+_OUTER_MARKS = ".,!?;:'\"()[]`"
 
 _STOP_WORDS = frozenset(
     """
@@ -57,20 +58,30 @@ class _Chunks(dict[str, bytes]):
     """
 
     def __init__(self) -> None:
-        self._stem = Stemmer.Stemmer("english", 0).stemWord
+        self._stemmer = Stemmer.Stemmer("english", 0)
 
     def __missing__(self, chunk: str) -> bytes:
-        if chunk.isascii() and chunk.isalnum():
-            hashes = self._word(chunk)
-        elif len(chunk) > 1 and chunk[-1] in _SENTENCE_MARKS and chunk[-2].isalnum():
-            hashes = self[chunk[:-1]] + self[chunk[-1]]
+        core = chunk.strip(_OUTER_MARKS)
+        if core.isascii() and core.isalnum():
+            hashes = self._word(core) if core == chunk else self[core] + self._marks(chunk, core)
         else:
             hashes = b"".join(self._piece(*piece) for piece in _PIECE.findall(chunk))
         self[chunk] = hashes
         return hashes
 
+    def _marks(self, chunk: str, core: str) -> bytes:
+        return b"".join(map(self.__getitem__, chunk.replace(core, "")))
+
+    def learn(self, chunks: Iterable[str]) -> None:
+        """Works out all the plain words among these at once, without a Python call for each."""
+        cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
+        plain = list(filter(str.isascii, filter(str.isalnum, cores)))
+        stems = map(str.encode, self._stemmer.stemWords(plain))
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~MINOR
+        self.update(zip(plain, hashes.view("V8").tolist(), strict=True))
+
     def _word(self, word: str) -> bytes:
-        return _hash(word, minor=True) if word in _STOP_WORDS else _hash(self._stem(word))
+        return _hash(word, True) if word in _STOP_WORDS else _hash(self._stemmer.stemWord(word))
 
     def _piece(self, unspaced: str, word: str, mark: str) -> bytes:
         if unspaced:
@@ -85,19 +96,21 @@ class _Chunks(dict[str, bytes]):
         joints = _PART.sub("", word)
         return b"".join((_hash(word), *map(self._word, parts), *map(self.__getitem__, joints)))
 
-    def pack(self, text: str) -> bytes:
-        return b"".join(map(self.__getitem__, _fold(text).split()))
+    def pack(self, chunks: list[str]) -> bytes:
+        return b"".join(map(self.__getitem__, chunks))
 
 
 def of_texts(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
     """Every word of each text in turn, and the row of the text that it came from."""
-    packed = list(map(_Chunks().pack, texts))
+    known, split = _Chunks(), [_fold(text).split() for text in texts]
+    known.learn(set(chain.from_iterable(split)))
+    packed = list(map(known.pack, split))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)
 
 
 def of_query(text: str) -> Hashes:
     """The distinct words to search for."""
-    words = dict.fromkeys(np.frombuffer(_Chunks().pack(text), "<u8").tolist())
+    words = dict.fromkeys(np.frombuffer(_Chunks().pack(_fold(text).split()), "<u8").tolist())
     major = [word for word in words if not word & 1]
     return np.array((major or list(words))[:_MOST_QUERY_WORDS], np.uint64)

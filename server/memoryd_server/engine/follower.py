@@ -25,6 +25,8 @@ _BATCH_ROWS = 4096
 _BATCH_BYTES = 16 * limits.MIB
 # Further changes are not kept in memory: they are read back from the store.
 _MOST_HANDED_OVER = 8
+_IMPORT_ROWS = 100
+_IMPORT_WAIT_SECONDS = 0.5
 _PROGRESS_SECONDS = 2
 # The position of a space that the index holds only part of. No log reaches back to it.
 _BUILDING = -1
@@ -74,6 +76,7 @@ class Follower:
         self._index = index
         self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._handed_over: dict[tuple[int, int], Change] = {}
+        self._room = threading.Semaphore(_MOST_HANDED_OVER)
         self._due: set[int] = set()
         self._guard = threading.Lock()
         self._background = ThreadPoolExecutor(1, "follower")
@@ -89,16 +92,17 @@ class Follower:
     def notice(self, change: Change) -> None:
         """Starts to index a change now, so that the next search need not."""
         number = change.space.number
-        with self._guard:
-            if len(self._handed_over) < _MOST_HANDED_OVER:
-                self._handed_over[number, change.previous_revision] = change
-            elif number in self._due:
-                return
-            self._due.add(number)
-        self._background.submit(self._follow, change)
+        # An import slows to the index's pace, which costs less than reading it all back.
+        patience = _IMPORT_WAIT_SECONDS if len(change.written) >= _IMPORT_ROWS else 0
+        handed = self._room.acquire(timeout=patience)
+        if handed:
+            self._handed_over[number, change.previous_revision] = change
+        elif number in self._due:
+            return
+        self._due.add(number)
+        self._background.submit(self._follow, change.space, change if handed else None)
 
-    def _follow(self, change: Change) -> None:
-        space = change.space
+    def _follow(self, space: Space, handed: Change | None) -> None:
         self._due.discard(space.number)
         try:
             self.catch_up(space)
@@ -109,7 +113,9 @@ class Follower:
         except Exception:
             log.exception("index is behind")
         finally:
-            self._handed_over.pop((space.number, change.previous_revision), None)
+            if handed:
+                self._handed_over.pop((space.number, handed.previous_revision), None)
+                self._room.release()
 
     def catch_up(self, space: Space) -> int:
         if self._index.position(space) == space.revision:
@@ -152,12 +158,16 @@ class Follower:
         if change := self._handed_over.pop((space.number, position), None):
             space = change.space
             self._index.apply(space, space.revision, change.written, change.removed)
+        elif untouched:
+            # Only as far as a revision from before the index was found empty: since then,
+            # another replica may have applied memories that are now deleted.
+            self._build(space, untouched=True)
         else:
             with self._store.read(space.tenant) as reader:
                 space = current(reader, space)
-                keys = None if untouched else reader.changed_keys(space, position)
+                keys = reader.changed_keys(space, position)
             if keys is None:
-                self._build(space, untouched)
+                self._build(space, untouched=False)
             else:
                 self._refresh(space, keys)
         self._index.advance(space, space.revision)

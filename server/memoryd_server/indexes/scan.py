@@ -19,7 +19,7 @@ _TRAINING_ROWS = 2048
 # The newest rows are scanned exactly until there are enough to be worth coding.
 _LONGEST_TAIL = 128
 _CODED_AT_ONCE = 8192
-_FIRST_DEPTH = 64
+_FIRST_DEPTH = 96
 # How many standard deviations of the codes' error must part the hits from the unscored rows.
 _MARGIN = 2.0
 
@@ -44,9 +44,8 @@ class Scan:
     def _train(self, matrix: Floats) -> None:
         sample = _padded(matrix[:: max(1, len(matrix) // _TRAINING_ROWS)])
         size = sample.shape[1]
-        codes = faiss.IndexPQFastScan(
-            size, size // _NUMBERS_PER_CODE, 4, faiss.METRIC_INNER_PRODUCT
-        )
+        # Distance orders unit vectors as cosine does, and is not misled by a mean that all share.
+        codes = faiss.IndexPQFastScan(size, size // _NUMBERS_PER_CODE, 4, faiss.METRIC_L2)
         codes.pq.cp.niter = 6
         codes.pq.cp.min_points_per_centroid = 1
         codes.train(sample)
@@ -83,9 +82,9 @@ class Scan:
             selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
             options = faiss.SearchParameters()
             options.sel = selector
-        scores, rows = self._codes.search(_padded(vector[None]), depth, params=options)
+        distances, rows = self._codes.search(_padded(vector[None]), depth, params=options)
         found = rows[0] >= 0
-        return rows[0][found], scores[0][found]
+        return rows[0][found], 1 - distances[0][found] / 2
 
 
 def _settled(rough: Floats, exact: Floats, limit: int) -> bool:

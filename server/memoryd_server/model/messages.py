@@ -8,8 +8,6 @@ from memoryd_server.errors import invalid
 def refuse_unknown_fields(field: str, message: Message) -> None:
     """A newer client's field, passed over, could lose data or widen a purge."""
     size = message.ByteSize()
-    known = type(message)()
-    known.CopyFrom(message)
-    known.DiscardUnknownFields()
-    if known.ByteSize() != size:
+    message.DiscardUnknownFields()
+    if message.ByteSize() != size:
         raise invalid(field, "has a field that this server does not know. Upgrade the server.")

@@ -44,7 +44,8 @@ def moment(time: int) -> int:
 
 
 def created(memory: Memory) -> int:
-    return moment(nanos(memory.create_time))
+    time = memory.create_time
+    return moment(time.seconds * SECOND + time.nanos)
 
 
 def expires(memory: Memory) -> int | None:

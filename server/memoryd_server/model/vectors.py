@@ -18,7 +18,7 @@ FIELDS = ("vector", "extra_vectors", "vector_model", "vector_digest")
 
 
 def array(values: Sequence[float]) -> Floats:
-    return np.array(values, np.float32)
+    return np.asarray(values, np.float32)
 
 
 def of(memory: Memory) -> list[Floats]:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
 from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.threads import Spot
 
 T = TypeVar("T")
 
@@ -55,6 +56,12 @@ class Reader(Protocol):
         """Each stored key with its place, in any order."""
 
     def oldest(self, space: Space) -> Iterator[Record]: ...
+
+    def around(self, space: Space, spots: Sequence[Spot], reach: int) -> list[tuple[int, int]]:
+        """The keys of up to `reach` thread mates on each side of each spot, in any order.
+
+        Each comes after its spot's position in `spots`.
+        """
 
     def expired(self, space: Space, now: int) -> Iterator[Record]: ...
 

@@ -71,6 +71,8 @@ class Memory(Model):
     # Minus create_time, so that List reads one index forwards.
     age = BigIntegerField()
     expires = BigIntegerField(null=True)
+    # The space, thread, create_time and key, packed to sort in that order. Null outside a thread.
+    spot = BlobField(null=True)
     # The Memory message.
     body = BlobField()
 
@@ -79,7 +81,8 @@ class Memory(Model):
         indexes = ((("space", "id"), True), (("space", "age", "id"), False))
 
 
-Memory.add_index(Memory.index(Memory.space, Memory.expires).where(Memory.expires.is_null(False)))
+Memory.add_index(Memory.space, Memory.expires, Memory.id, where=Memory.expires.is_null(False))
+Memory.add_index(Memory.spot, where=Memory.spot.is_null(False))
 
 
 class Tally(Model):

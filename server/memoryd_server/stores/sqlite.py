@@ -27,6 +27,7 @@ FILE_NAME = "memoryd.sqlite"
 _BUSY_MS = 5000
 _SCRUB_WAIT_MS = 100
 _PRAGMAS = {
+    "page_size": 8192,
     "journal_mode": "wal",
     # NORMAL can lose commits when the power fails, and so can a plain fsync on macOS.
     "synchronous": "full",
@@ -34,7 +35,7 @@ _PRAGMAS = {
     "secure_delete": "on",
     "cache_size": -16 * limits.KIB,
     # A page that many batches rewrite, as the id index's are, is then copied back less often.
-    "wal_autocheckpoint": 16_384,
+    "wal_autocheckpoint": 8192,
     "journal_size_limit": 128 * limits.MIB,
 }
 # Primary result codes, from sqlite.org/rescode.html.

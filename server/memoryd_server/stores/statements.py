@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from peewee import EXCLUDED, SQL, ColumnBase, Database, Tuple, chunked, fn
+from peewee import EXCLUDED, SQL, ColumnBase, Database, NodeList, Select, Tuple, chunked, fn
 
 from memoryd_server.stores.schema import Change, Memory, Receipt, Setting, Space, Tally, Tenant
 
@@ -136,22 +136,33 @@ def oldest(space: Any, age: Any, id_: Any, limit: Any) -> Any:
     )
 
 
-def expired(space: Any, now: Any, expires: Any, key: Any, limit: Any) -> Any:
+def expired(space: Any, now: Any, expires: Any, id_: Any, limit: Any) -> Any:
     return (
-        Memory.select(*_RECORD, Memory.expires, Memory.key)
+        Memory.select(*_RECORD, Memory.expires, Memory.id)
         .where(Memory.space == space, Memory.expires <= now)
-        .where(Tuple(Memory.expires, Memory.key) > Tuple(expires, key))
-        .order_by(Memory.expires, Memory.key)
+        .where(Tuple(Memory.expires, Memory.id) > Tuple(expires, id_))
+        .order_by(Memory.expires, Memory.id)
         .limit(limit)
     )
+
+
+def around(reach: Any, *spots: Any) -> Any:
+    """Each spot comes between the start and the end of its thread."""
+    sides = []
+    for number, (start, spot, end) in enumerate(chunked(spots, 3)):
+        keys = Memory.select(Memory.key).limit(reach)
+        for side in (
+            keys.where(Memory.spot > start, Memory.spot < spot).order_by(Memory.spot.desc()),
+            keys.where(Memory.spot > spot, Memory.spot < end).order_by(Memory.spot),
+        ):
+            sides.append(Select([side.alias("side")], [SQL(f"{number}, key")]))
+    return NodeList(sides, glue=" UNION ALL ")
 
 
 def put_memories(*values: Any) -> Any:
     return (
         Memory.insert_many(list(chunked(values, len(_MEMORY))), _MEMORY)
-        .on_conflict(
-            conflict_target=[Memory.key], preserve=[Memory.age, Memory.expires, Memory.body]
-        )
+        .on_conflict(conflict_target=[Memory.key], preserve=_MEMORY[3:])
         .returning()
     )
 

@@ -1,5 +1,6 @@
 """One tenant's view of an open SQL transaction."""
 
+import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -9,16 +10,19 @@ import msgspec
 import numpy as np
 
 from memoryd.v1.memory_pb2 import Memory
-from memoryd_server.model import scopes, times
+from memoryd_server.model import scopes, threads, times
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.ports.store import Place, Receipt
 from memoryd_server.stores import statements as sql
 
 _MOST_ROWS = 512
+_MOST_SPOTS = 16
 _FIRST_PAGE = 32
 _ERASED_AT_ONCE = 5000
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _NO_TAG = b""
+_SPOT = struct.Struct(">IQQQ")
+_THREAD_BYTES = struct.calcsize(">IQ")
 
 
 def space_of(row: Sequence[Any]) -> Space:
@@ -29,6 +33,11 @@ def space_of(row: Sequence[Any]) -> Space:
 def _row_of(space: Space) -> list[Any]:
     values = msgspec.structs.astuple(space)
     return [value.encode() if isinstance(value, str) else value for value in values]
+
+
+def _packed(space: Space, spot: threads.Spot) -> bytes:
+    thread, created, key = spot
+    return _SPOT.pack(space.number, thread, created - _LOWEST, key)
 
 
 def _subtree(scope: str) -> tuple[bytes, bytes]:
@@ -141,8 +150,21 @@ class Transaction:
         rows = self._pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
         return self._records(space, rows)
 
+    def around(
+        self, space: Space, spots: Sequence[threads.Spot], reach: int
+    ) -> list[tuple[int, int]]:
+        found: list[tuple[int, int]] = []
+        for start in range(0, len(spots), _MOST_SPOTS):
+            values: list[bytes] = []
+            for spot in spots[start : start + _MOST_SPOTS]:
+                packed = _packed(space, spot)
+                values += packed[:_THREAD_BYTES], packed, packed[:_THREAD_BYTES] + b"\xff"
+            rows = self._run(sql.around, reach, *values).fetchall()
+            found += [(start + number, key) for number, key in rows] if start else rows
+        return found
+
     def expired(self, space: Space, now: int) -> Iterator[Record]:
-        rows = self._pages(sql.expired, [space.number, now], (_LOWEST, 0), slice(2, 4))
+        rows = self._pages(sql.expired, [space.number, now], (_LOWEST, b""), slice(2, 4))
         return self._records(space, rows)
 
     def count(self, space: Space) -> int:
@@ -203,6 +225,7 @@ class Transaction:
                 (memory := record.memory).id.encode(),
                 -times.created(memory),
                 times.expires(memory),
+                _packed(space, threads.spot(record)) if memory.thread else None,
                 memory.SerializeToString(),
             )
             for record in new
