@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.analysis import query, words
+from memoryd_server.analysis import query, traits, words
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import Postings, Rows, Run, spread
 from memoryd_server.analysis.words import Hashes
-from memoryd_server.model import times, vectors
+from memoryd_server.model import threads, times, vectors
 from memoryd_server.model.records import Record
 from memoryd_server.model.vectors import Floats
 
@@ -25,7 +25,13 @@ class Documents:
     def __init__(self, records: Sequence[Record], folder: Path | None = None) -> None:
         memories = [record.memory for record in records]
         word_hashes, word_rows = words.of_texts([memory.content for memory in memories])
-        lengths = np.bincount(word_rows[word_hashes & words.MINOR == 0], minlength=len(records))
+        lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
+        created = np.array(list(map(times.created, memories)), np.int64)
+        known = traits.of(memories, created, word_hashes, word_rows)
+        if known[:, traits.HAS_SOURCE].any():
+            source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
+            word_hashes = np.concatenate((word_hashes, words.in_source(source_hashes)))
+            word_rows = np.concatenate((word_rows, source_rows))
         units, owners = _unit_vectors(records)
         self.words = Postings(Run.counted(word_hashes, word_rows))
         self.vectors = Column(units, folder)
@@ -33,7 +39,9 @@ class Documents:
         self.owners = Column(owners)
         self._columns = {
             "key": Column(np.array([record.key for record in records], np.int64)),
-            "created": Column(np.array(list(map(times.created, memories)), np.int64)),
+            "created": Column(created),
+            "thread": Column(np.array(list(map(threads.of, memories)), np.int64)),
+            "traits": Column(known),
             "length": Column(lengths.astype(np.float32)),
             "windows": Column(np.bincount(owners, minlength=len(records)).astype(np.int32)),
         }
@@ -47,7 +55,7 @@ class Documents:
         return self._columns[column].values
 
     def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
-        return {name: column.values[rows] for name, column in self._columns.items()}
+        return {name: column.values.take(rows, axis=0) for name, column in self._columns.items()}
 
     def vector_rows(self, rows: Rows) -> Rows:
         """Where the vectors of these rows are."""
@@ -56,17 +64,21 @@ class Documents:
         first = self.owners.values.searchsorted(rows.astype(np.int32))
         return spread(first, self["windows"][rows])
 
-    def similarity(self, rows: Rows, vector: Floats) -> NDArray[np.float64]:
-        """The cosine of each row's best window to a unit vector. NaN for a row with no vector."""
-        windows = self["windows"][rows]
-        having = windows.nonzero()[0]
-        best = np.full(len(rows), np.nan)
-        if len(having):
-            # vecdot gives a row the same result wherever it stands, unlike a matrix product.
-            each = np.vecdot(self.vectors.values.take(self.vector_rows(rows), axis=0), vector)
-            best[having] = np.maximum.reduceat(each, (windows.cumsum() - windows)[having])
+    def similarity(self, rows: Rows, queries: Floats) -> NDArray[np.float64]:
+        """The cosine of each row's best window to each unit vector, or NaN for want of either."""
+        places = self.vector_rows(rows)
+        if not (len(places) and len(queries)):
+            return np.full((len(rows), max(len(queries), 1)), np.nan)
+        # vecdot gives a row the same result wherever it stands, unlike a matrix product.
+        cosines = np.vecdot(self.vectors.values.take(places, axis=0)[:, None], queries)
         # Further digits are rounding noise, and would put a vector's cosine to itself below 1.
-        return best.round(6).clip(-1, 1)
+        best: NDArray[np.float64] = np.rint(cosines.astype(np.float64) * 1e6) / 1e6
+        if not self.one_vector_each:
+            windows = self["windows"][rows]
+            having = windows.nonzero()[0]
+            each, best = best, np.full((len(rows), len(queries)), np.nan)
+            best[having] = np.maximum.reduceat(each, (windows.cumsum() - windows)[having])
+        return np.minimum(best, 1)
 
     def word_counts(self, rows: Rows, wanted: Hashes) -> Floats:
         """How often each row has each word."""

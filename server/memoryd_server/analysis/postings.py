@@ -21,11 +21,11 @@ def hashes(texts: Iterable[str]) -> Hashes:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, texts)), np.uint64)
 
 
-def spread(starts: Rows, counts: Rows) -> NDArray[np.int64]:
-    """The ranges that begin at `starts`, one after another."""
+def spread(firsts: Rows, counts: Rows) -> NDArray[np.int64]:
+    """The ranges that begin at `firsts`, one after another."""
     ends = np.cumsum(counts)
     places = np.arange(ends[-1] if len(ends) else 0)
-    places += np.repeat(starts - ends + counts, counts)
+    places += np.repeat(firsts - ends + counts, counts)
     return places
 
 
@@ -41,9 +41,9 @@ class Run(Struct, frozen=True):
     def grouped(cls, hashes: Hashes, counts: Rows, rows: Rows, values: Values) -> "Run":
         """From groups of entries in any order, where a hash may have several groups."""
         order = np.argsort(hashes, kind="stable")
-        hashes, starts, counts = hashes[order], (np.cumsum(counts) - counts)[order], counts[order]
-        entries = spread(starts, counts)
-        first = _starts(hashes)
+        hashes, firsts, counts = hashes[order], (np.cumsum(counts) - counts)[order], counts[order]
+        entries = spread(firsts, counts)
+        first = starts(hashes)
         bounds = np.append((np.cumsum(counts) - counts)[first], len(entries))
         return cls(hashes[first], bounds, rows[entries].astype(np.int32), values[entries])
 
@@ -52,16 +52,16 @@ class Run(Struct, frozen=True):
         """From occurrences in order of row. The value is how often the row has the hash."""
         order = np.argsort(hashes, kind="stable")
         hashes, rows = hashes[order], rows[order]
-        entries = np.flatnonzero(_starts(hashes) | _starts(rows))
+        entries = np.flatnonzero(starts(hashes) | starts(rows))
         counts = np.minimum(np.diff(entries, append=len(rows)), 255).astype(np.uint8)
         hashes = hashes[entries]
-        first = np.flatnonzero(_starts(hashes))
+        first = np.flatnonzero(starts(hashes))
         return cls(
             hashes[first], np.append(first, len(entries)), rows[entries].astype(np.int32), counts
         )
 
 
-def _starts(ordered: Values) -> NDArray[np.bool_]:
+def starts(ordered: Values) -> NDArray[np.bool_]:
     """Where each stretch of equal values begins."""
     first = np.ones(len(ordered), bool)
     first[1:] = ordered[1:] != ordered[:-1]
@@ -89,8 +89,10 @@ class Postings:
             if not len(run.hashes):
                 continue
             places = run.hashes.searchsorted(hashes)
+            bound = run.bounds.item
             for i in (run.hashes.take(places, mode="clip") == hashes).nonzero()[0].tolist():
-                entries = slice(run.bounds[places[i]], run.bounds[places[i] + 1])
+                place = places.item(i)
+                entries = slice(bound(place), bound(place + 1))
                 yield i, run.rows[entries], run.values[entries]
 
     def whole(self) -> Run:

@@ -1,5 +1,6 @@
 """Cuts text into words for keyword search. A word is known only by its 64-bit hash."""
 
+import struct
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
@@ -34,14 +35,19 @@ _STOP_WORDS = frozenset(
     where which while who whom why will with would you you're your
     """.split()  # noqa: SIM905
 )
-# The lowest bit of a hash marks a stop word or a punctuation mark. They add nothing to a text's
-# length, and a query uses them only when it has nothing else.
-MINOR = np.uint64(1)
-_MOST_QUERY_WORDS = 256
+# The lowest bits of a hash are flags. Words with either add nothing to a text's length.
+# A stop word or a punctuation mark, which a query uses only when it has nothing else.
+MINOR = 1
+# One character of unspaced text, whose pairs of characters are words too.
+CHARACTER = 2
+FLAGS = MINOR | CHARACTER
+NONE: Hashes = np.empty(0, np.uint64)
+
+_SOURCE = 0x9E3779B97F4A7C14
 
 
-def _hash(word: str, minor: bool = False) -> bytes:
-    return (xxhash.xxh3_64_intdigest(word.encode()) & ~1 | minor).to_bytes(8, "little")
+def _hash(word: str, flag: int = 0) -> bytes:
+    return (xxhash.xxh3_64_intdigest(word.encode()) & ~FLAGS | flag).to_bytes(8, "little")
 
 
 def _fold(text: str) -> str:
@@ -51,7 +57,7 @@ def _fold(text: str) -> str:
     return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
 
 
-class _Chunks(dict[str, bytes]):
+class Chunks(dict[str, bytes]):
     """The packed hashes of each run of characters between spaces, worked out on first use.
 
     One lives for one batch: a stemmer serves one thread, and no erased word stays in a cache.
@@ -77,18 +83,20 @@ class _Chunks(dict[str, bytes]):
         cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
         plain = list(filter(str.isascii, filter(str.isalnum, cores)))
         stems = map(str.encode, self._stemmer.stemWords(plain))
-        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~MINOR
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~np.uint64(
+            FLAGS
+        )
         self.update(zip(plain, hashes.view("V8").tolist(), strict=True))
 
     def _word(self, word: str) -> bytes:
-        return _hash(word, True) if word in _STOP_WORDS else _hash(self._stemmer.stemWord(word))
+        return _hash(word, MINOR) if word in _STOP_WORDS else _hash(self._stemmer.stemWord(word))
 
     def _piece(self, unspaced: str, word: str, mark: str) -> bytes:
         if unspaced:
             pairs = (unspaced[i : i + 2] for i in range(len(unspaced) - 1))
-            return b"".join(map(_hash, (*unspaced, *pairs)))
+            return b"".join((*map(_hash, pairs), *map(_hash, unspaced, repeat(CHARACTER))))
         if mark:
-            return _hash(mark, minor=unicodedata.category(mark) != "So")
+            return _hash(mark, 0 if unicodedata.category(mark) == "So" else MINOR)
         parts = _PART.findall(word)
         if parts == [word]:
             return self._word(word)
@@ -99,18 +107,23 @@ class _Chunks(dict[str, bytes]):
     def pack(self, chunks: list[str]) -> bytes:
         return b"".join(map(self.__getitem__, chunks))
 
+    def unpack(self, text: str) -> list[int]:
+        return [word for (word,) in struct.iter_unpack("<Q", self.pack(_fold(text).split()))]
+
 
 def of_texts(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
     """Every word of each text in turn, and the row of the text that it came from."""
-    known, split = _Chunks(), [_fold(text).split() for text in texts]
+    known, split = Chunks(), [_fold(text).split() for text in texts]
     known.learn(set(chain.from_iterable(split)))
     packed = list(map(known.pack, split))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)
 
 
-def of_query(text: str) -> Hashes:
-    """The distinct words to search for."""
-    words = dict.fromkeys(np.frombuffer(_Chunks().pack(_fold(text).split()), "<u8").tolist())
-    major = [word for word in words if not word & 1]
-    return np.array((major or list(words))[:_MOST_QUERY_WORDS], np.uint64)
+def of_chunk(text: str) -> list[int]:
+    return Chunks().unpack(text)
+
+
+def in_source(words: Hashes) -> Hashes:
+    """The same words as a source's, which are kept apart from the content's."""
+    return words ^ np.uint64(_SOURCE) | np.uint64(MINOR)

@@ -70,6 +70,20 @@ class LocalEmbedder:
         windows = tokenizer.windows(text, recipe.query_prefix)
         return merged(np.array([network.vector(window) for window in windows]))
 
+    def embed_pieces(
+        self, text: str, pieces: Sequence[str]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
+        recipe, tokenizer, network, _ = self._loaded()
+        windows = tokenizer.windows(text, recipe.query_prefix)
+        sizes = tokenizer.sizes(windows, pieces) if recipe.pooling == "mean" else None
+        if sizes is None:
+            return self.embed_query(text), None
+        tokens = network.tokens(next(iter(windows)))
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        body = tokens[len(tokens) - len(windows.closing) - len(owners) :][: len(owners)]
+        belongs = (owners == np.arange(len(sizes))[:, None]).astype(np.float32)
+        return network.pooled(tokens), belongs @ body
+
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 

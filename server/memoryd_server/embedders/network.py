@@ -51,10 +51,15 @@ class Network:
             raise UnusableModel(f"it has no output named {' or '.join(_OUTPUTS)}")
 
     def vector(self, window: list[int]) -> NDArray[np.float32]:
+        return self.pooled(self.tokens(window))
+
+    def pooled(self, tokens: NDArray[np.float32]) -> NDArray[np.float32]:
+        return unit(self._pool(tokens))
+
+    def tokens(self, window: list[int]) -> NDArray[np.float32]:
         ids = np.array([window], np.int64)
         feed = {
             name: _INPUTS[name](ids).astype(dtype, copy=False)
             for name, dtype in self._inputs.items()
         }
-        tokens = self._session.run(self._outputs, feed)[0][0]
-        return unit(self._pool(tokens.astype(np.float32, copy=False)))
+        return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)

@@ -56,6 +56,9 @@ class OpenAIEmbedder:
     def embed_query(self, text: str) -> NDArray[np.float32]:
         return merged(np.array(list(self._vectors(_windows(text)))))
 
+    def embed_pieces(self, text: str, pieces: Sequence[str]) -> tuple[NDArray[np.float32], None]:
+        return self.embed_query(text), None
+
     def close(self) -> None:
         self._endpoint.close()
 

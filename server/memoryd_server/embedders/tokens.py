@@ -1,8 +1,9 @@
 """Turns text into the windows of token ids that a model takes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,17 @@ class WindowTokenizer:
             raise UnusableModel("its window has no room for text")
         starts = window_starts(len(ids) - len(prefix_ids), width)
         return Windows(ids, starts, width, self._opening, prefix_ids, self._closing)
+
+    def sizes(self, windows: Windows, pieces: Sequence[str]) -> list[int] | None:
+        """How many tokens each piece of a one-window text has, if they tokenise alike apart.
+
+        tokenizers 1.x does not say where in the text a token came from.
+        """
+        if len(windows) > 1:
+            return None
+        apart = list(map(self._ids, pieces))
+        whole = windows.ids[len(windows.prefix) :].tolist()
+        return list(map(len, apart)) if list(chain.from_iterable(apart)) == whole else None
 
     def _ids(self, text: str) -> list[int]:
         text = text.lower() if self._recipe.lower_case else text

@@ -1,75 +1,113 @@
 """Checks a search request, and works out what to look for."""
 
-import math
-from typing import NamedTuple
+import time
 
 import numpy as np
 
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import limits
-from memoryd_server.analysis import words
-from memoryd_server.analysis.words import Hashes
+from memoryd_server.analysis import dates
+from memoryd_server.analysis.question import Question
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.errors import invalid, over_limit
-from memoryd_server.model import vectors
+from memoryd_server.model import times, vectors
 from memoryd_server.model.memories import check_name
 from memoryd_server.model.records import Shape
 from memoryd_server.model.vectors import Floats
-
-NO_WORDS = np.empty(0, np.uint64)
+from memoryd_server.ranking.preferences import Preferences
 
 _DEFAULT_LIMIT = 10
+_DEFAULT_HALF_LIFE = 30 * dates.DAY
+_NO_VECTORS: Floats = np.empty((0, 0), np.float32)
 
 
-class Probe(NamedTuple):
-    mode: pb.SearchMode.ValueType
-    limit: int
-    # At length 1.
-    vector: Floats | None
-    words: Hashes
-    min_similarity: float | None
+class Probe:
+    def __init__(self, request: pb.SearchRequest, shape: Shape, embedding: Embedding) -> None:
+        _check_count("limit", request.limit, limits.HITS)
+        _check_count("neighbours", request.neighbours, limits.NEIGHBOURS)
+        _check_count("max_characters", request.max_characters, 2**31)
+        check_name("query", request.query, limits.QUERY_BYTES)
+        text = request.query.strip()
+        self.limit = request.limit or _DEFAULT_LIMIT
+        self.preferences = _preferences(request)
+        self.mode = _mode(request, bool(text), bool(shape.model), self.preferences.any)
+        by_vector = self.mode == pb.SEARCH_MODE_VECTOR
+        self.question = None if by_vector else Question(text, self.preferences.now)
 
+        self.min_similarity = request.min_similarity if request.HasField("min_similarity") else None
+        if self.min_similarity is not None:
+            if self.mode == pb.SEARCH_MODE_KEYWORD:
+                raise invalid("min_similarity", "needs a vector, and this search is by keyword")
+            if not -1 <= self.min_similarity <= 1:
+                raise invalid("min_similarity", "must be from -1 to 1")
 
-def of_request(request: pb.SearchRequest, shape: Shape, embedding: Embedding) -> Probe:
-    if request.limit < 0:
-        raise invalid("limit", "must not be negative")
-    if request.limit > limits.HITS:
-        raise over_limit("limit", limits.HITS, "hits")
-    check_name("query", request.query, limits.QUERY_BYTES)
-    text = request.query.strip()
-    mode = _mode(request.mode, bool(text), bool(request.vector), bool(shape.model))
-
-    minimum = request.min_similarity if request.HasField("min_similarity") else None
-    if minimum is not None and mode == pb.SEARCH_MODE_KEYWORD:
-        raise invalid("min_similarity", "needs a vector, and this search is by keyword")
-    if minimum is not None and (math.isnan(minimum) or abs(minimum) > 1):
-        raise invalid("min_similarity", "must be from -1 to 1")
-
-    vector = None
-    if request.vector:
-        vector = vectors.array(request.vector)
-        if not vector.any():
-            raise invalid("vector", "is all zeros, which is near to nothing")
-    elif mode != pb.SEARCH_MODE_KEYWORD:
-        vector = embedding.embedder_for(shape.model).embed_query(text)
-    if vector is not None:
+        # The query's unit vector as the only row, if there is one.
+        self.vectors = _NO_VECTORS
+        # A vector for each of the question's pieces, where the embedder gives them.
+        self.pieces: Floats | None = None
+        if request.vector:
+            vector = vectors.array(request.vector)
+            if not vector.any():
+                raise invalid("vector", "is all zeros, which is near to nothing")
+        elif self.mode == pb.SEARCH_MODE_KEYWORD:
+            return
+        elif self.question is None or self.min_similarity is not None:
+            # A least similarity is about the plain vector, so that must find the candidates.
+            vector = embedding.embedder_for(shape.model).embed_query(text)
+        else:
+            embedder = embedding.embedder_for(shape.model)
+            vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
         vectors.check("vector", vector, shape.vector_size)
-        vector = vectors.unit(vector)
-    wanted = NO_WORDS if mode == pb.SEARCH_MODE_VECTOR else words.of_query(text)
-    return Probe(mode, request.limit or _DEFAULT_LIMIT, vector, wanted, minimum)
+        self.vectors = vectors.unit(vector[None])
+
+
+def _check_count(field: str, count: int, limit: int) -> None:
+    if count < 0:
+        raise invalid(field, "must not be negative")
+    if count > limit:
+        raise over_limit(field, limit, "items")
+
+
+def _preferences(request: pb.SearchRequest) -> Preferences:
+    weights = request.recency_weight, request.importance_weight, request.diversity
+    if any(weights):
+        for field, weight in zip(
+            ("recency_weight", "importance_weight", "diversity"), weights, strict=True
+        ):
+            if not 0 <= weight <= limits.WEIGHT:
+                raise invalid(field, f"must be from 0 to {limits.WEIGHT}")
+        if request.diversity and request.limit > limits.DIVERSE_HITS:
+            raise over_limit("limit, with diversity,", limits.DIVERSE_HITS, "hits")
+    half_life, now = _DEFAULT_HALF_LIFE, time.time_ns()
+    if request.HasField("recency_half_life"):
+        half_life = request.recency_half_life.ToNanoseconds()
+        if half_life <= 0:
+            raise invalid("recency_half_life", "must be positive")
+    if request.HasField("time"):
+        times.check("time", request.time)
+        now = times.nanos(request.time)
+    return Preferences(weights[0], half_life, weights[1], weights[2], now)
 
 
 def _mode(
-    asked: pb.SearchMode.ValueType, has_text: bool, has_vector: bool, embeds: bool
+    request: pb.SearchRequest, has_text: bool, embeds: bool, has_preferences: bool
 ) -> pb.SearchMode.ValueType:
-    if not (has_text or has_vector):
+    asked = request.mode
+    if not (has_text or request.vector):
         raise invalid("query", "is empty, and there is no vector either")
     if asked == pb.SEARCH_MODE_UNSPECIFIED:
-        if not has_text:
+        if not (has_text or has_preferences):
             return pb.SEARCH_MODE_VECTOR
-        return pb.SEARCH_MODE_HYBRID if has_vector or embeds else pb.SEARCH_MODE_KEYWORD
-    if asked not in pb.SearchMode.values():
+        return pb.SEARCH_MODE_HYBRID if request.vector or embeds else pb.SEARCH_MODE_KEYWORD
+    if asked == pb.SEARCH_MODE_VECTOR:
+        if has_preferences:
+            raise invalid(
+                "mode",
+                "is vector, whose score is the plain cosine. Leave it out to use recency_weight, "
+                "importance_weight or diversity.",
+            )
+    elif asked not in (pb.SEARCH_MODE_KEYWORD, pb.SEARCH_MODE_HYBRID):
         raise invalid("mode", f"{asked} is not one that this server knows")
-    if asked != pb.SEARCH_MODE_VECTOR and not has_text:
+    elif not has_text:
         raise invalid("query", "is empty, and this mode searches by keyword")
     return asked

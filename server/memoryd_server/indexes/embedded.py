@@ -1,13 +1,14 @@
 """The embedded index: each space in this process's memory, built from the store at start."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from memoryd_server.analysis import query
+from memoryd_server.analysis import postings, query
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.postings import Rows
@@ -21,6 +22,9 @@ from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.index import KeyArray, Moments, Selection
 from memoryd_server.ranking import bm25, signals
 from memoryd_server.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Replaced rows are dropped once they are this share of all, so searches never wade through many.
 _MOST_DEAD = 0.2
@@ -56,10 +60,9 @@ class EmbeddedIndex:
     @contextmanager
     def select(self, space: Space, query: Query) -> Iterator[Selection]:
         shelf = self._shelf(space)
-        with shelf.lock:
-            if shelf.position is None or shelf.position < space.revision:
-                raise Unavailable("the space's index is being rebuilt")
-            yield _Selection(shelf, shelf.passing(query))
+        if shelf.position is None or shelf.position < space.revision:
+            raise Unavailable("the space's index is being rebuilt")
+        yield _Selection(shelf, query)
 
     def spaces(self) -> list[int]:
         return list(self._shelves)
@@ -85,6 +88,7 @@ class _Shelf:
     def __init__(self, folder: Path) -> None:
         self.lock = threading.Lock()
         self.position: int | None = None
+        self.version = 0
         self.documents = Documents([], folder)
         self.scan = Scan()
         self._fields = Fields([])
@@ -120,6 +124,7 @@ class _Shelf:
         return mask
 
     def apply(self, documents: Documents, fields: Fields, removed: KeyArray) -> None:
+        self.version += 1
         keys, first = documents["key"], len(self.documents)
         dying = self.rows(np.concatenate((keys, removed)))
         self._alive.values[dying] = False
@@ -159,15 +164,37 @@ class _Shelf:
         self.scan = Scan()
 
 
+def _locked(
+    method: Callable[Concatenate["_Selection", P], T],
+) -> Callable[Concatenate["_Selection", P], T]:
+    """The lock is free between a selection's calls, so that none holds it over a store's read."""
+
+    def call(self: "_Selection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        shelf = self._shelf
+        with shelf.lock:
+            if shelf.position is None:
+                raise Unavailable("the space's index is being rebuilt")
+            if self._version != shelf.version:
+                self._mask, self._version = shelf.passing(self._query), shelf.version
+            return method(self, *arguments, **keywords)
+
+    return call
+
+
 class _Selection:
-    def __init__(self, shelf: _Shelf, mask: Mask) -> None:
+    _mask: Mask
+
+    def __init__(self, shelf: _Shelf, query: Query) -> None:
         self._shelf = shelf
         self._documents = shelf.documents
-        self._mask = mask
+        self._query = query
+        self._version = -1
 
+    @_locked
     def all(self) -> tuple[KeyArray, Moments]:
         return self._documents["key"][self._mask], self._documents["created"][self._mask]
 
+    @_locked
     def newest(self, limit: int, until: int | None) -> tuple[KeyArray, Moments]:
         created = self._documents["created"]
         rows = (self._mask if until is None else self._mask & (created <= until)).nonzero()[0]
@@ -175,6 +202,7 @@ class _Selection:
             rows = rows[created[rows].argpartition(-limit)[-limit:]]
         return self._documents["key"][rows], created[rows]
 
+    @_locked
     def nearest(self, vector: Floats, limit: int) -> KeyArray:
         documents = self._documents
         owners, matrix = documents.owners.values, documents.vectors.values
@@ -194,14 +222,16 @@ class _Selection:
                 return distinct[:limit]
             depth *= 4
 
+    @_locked
     def statistics(self, corpus: Query, words: Hashes) -> bm25.Statistics:
-        mask = self._shelf.passing(corpus)
+        mask = self._mask if corpus == self._query else self._shelf.passing(corpus)
         holders = np.zeros(len(words))
         for word, rows, _ in self._documents.words.find(words):
-            holders[word] += np.count_nonzero(mask[rows])
-        total = self._documents["length"].sum(where=mask, dtype=np.float64)
+            holders[word] += np.count_nonzero(mask.take(rows))
+        total = self._documents["length"] @ mask.astype(np.float32)
         return bm25.Statistics(words, holders, int(np.count_nonzero(mask)), float(total))
 
+    @_locked
     def matching(self, statistics: bm25.Statistics, limit: int) -> KeyArray:
         documents = self._documents
         pieces = list(documents.words.find(statistics.words))
@@ -215,10 +245,19 @@ class _Selection:
         worth = bm25.saturate(
             np.concatenate(counts)[selected], documents["length"][holders], statistics.mean_length
         )
-        distinct, groups = np.unique(holders, return_inverse=True)
-        scores = np.bincount(groups, worth * weights[selected])
-        keys: KeyArray = documents["key"][distinct]
-        return keys[signals.best(scores, keys, limit)]
+        totals = np.zeros(len(documents))
+        np.add.at(totals, holders, worth * weights[selected])
+        # A row comes once for each of its words, so this many entries hold enough distinct rows.
+        enough = limit * len(statistics.words)
+        if len(holders) > enough:
+            scores = totals.take(holders)
+            holders = holders[scores >= np.partition(scores, -enough)[-enough]]
+        holders.sort()
+        holders = holders[postings.starts(holders)]
+        keys: KeyArray = documents["key"][holders]
+        return keys[signals.best(totals[holders], keys, limit)]
 
-    def signals(self, keys: KeyArray, vector: Floats | None, words: Hashes) -> signals.Signals:
-        return signals.measure(self._documents, self._shelf.rows(keys), vector, words)
+    @_locked
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> signals.Signals:
+        rows = self._shelf.rows(keys)
+        return signals.measure(self._documents, rows[self._mask[rows]], vectors, words)

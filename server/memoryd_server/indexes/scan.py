@@ -58,7 +58,7 @@ class Scan:
         count = int(np.count_nonzero(allowed))
         if self._codes is not None and count * len(vector) > _PICKED_NUMBERS:
             coded = self._codes.ntotal
-            depth = max(_FIRST_DEPTH, 2 * limit)
+            depth = max(_FIRST_DEPTH, 5 * limit)
             while depth < count // 4:
                 rows, rough = self._rough(allowed[:coded], count == len(allowed), vector, depth)
                 exact = matrix.take(rows, axis=0) @ vector

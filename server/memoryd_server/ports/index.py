@@ -36,12 +36,19 @@ class Selection(Protocol):
     def matching(self, statistics: Statistics, limit: int) -> KeyArray:
         """The keys with the highest BM25 score, best first, of those that hold a word."""
 
-    def signals(self, keys: KeyArray, vector: Floats | None, words: Hashes) -> Signals | None:
-        """None has the engine measure the candidates from the store."""
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> Signals | None:
+        """Of those keys that are selected. None has the engine measure them from the store.
+
+        An index that gives signals is asked again inside a read of the store, so must not
+        wait on the store.
+        """
 
 
 class Index(Protocol):
-    """Called from many threads at once. A fault that may pass is `Unavailable`."""
+    """Called from many threads at once. A fault that may pass is `Unavailable`.
+
+    The thread that asks for a position also makes the calls that build on it.
+    """
 
     def position(self, space: Space) -> int | None:
         """The highest revision given to `advance`, or None if it holds nothing of the space."""

@@ -1,6 +1,7 @@
 """BM25, with Lucene's constants and its form of inverse document frequency."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,26 @@ class Statistics:
 
     def __init__(self, words: Hashes, holders: NDArray[Any], count: int, total_length: float):
         """`holders` says how many of the `count` memories hold each word."""
-        self.words = words
-        self.weights = np.log1p((np.maximum(count - holders, 0) + 0.5) / (holders + 0.5))
+        self.words, self.holders, self.count = words, holders, count
+        self.weights = rarity(holders, count)
         self.mean_length = max(total_length / max(count, 1), 1.0)
+
+    def with_words(self, words: Hashes, weights: NDArray[Any]) -> Self:
+        """To search by the first of the words, with other weights."""
+        other = copy.copy(self)
+        other.words, other.holders, other.weights = words, self.holders[: len(words)], weights
+        return other
+
+
+def rarity(holders: NDArray[Any], count: int) -> NDArray[Any]:
+    weights: NDArray[Any] = np.log((count + 1) / (np.minimum(holders, count) + 0.5))
+    return weights
+
+
+def level(counts: NDArray[Any]) -> NDArray[Any]:
+    """As `saturate`, for a text of average length."""
+    worth: NDArray[Any] = counts / (counts + _SATURATION)
+    return worth
 
 
 def saturate(counts: NDArray[Any], lengths: NDArray[Any], mean_length: float) -> NDArray[Any]:
@@ -32,5 +50,5 @@ def saturate(counts: NDArray[Any], lengths: NDArray[Any], mean_length: float) ->
 def score(counts: NDArray[Any], lengths: NDArray[Any], statistics: Statistics) -> NDArray[Any]:
     """`counts` has a row for each text and a column for each word."""
     worth = saturate(counts, lengths[:, None], statistics.mean_length)
-    scores: NDArray[Any] = (worth * statistics.weights).sum(axis=1)
+    scores: NDArray[Any] = np.vecdot(worth, statistics.weights)
     return scores

@@ -1,24 +1,180 @@
-"""Hybrid ranking: meaning and keywords in one score."""
+"""Hybrid ranking: a weighted sum of signals, in log-odds that a memory is what was asked for.
 
+docs/ranking.md gives what each signal adds, and `make fit-ranking` fits the weights.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.ranking import bm25
+from memoryd_server.analysis import dates, traits
+from memoryd_server.analysis.question import Question
+from memoryd_server.model.vectors import Floats
+from memoryd_server.ranking import bm25, context
 from memoryd_server.ranking.signals import Signals
 
+WEIGHTS = {
+    # Cosine, in standard deviations of the candidates, so that no model's scale matters.
+    "meaning": 0.3,
+    # One thought is split over several messages.
+    "meaning_near": 0.4,
+    # A topic is named once, and the details follow.
+    "meaning_wide": 0.7,
+    # BM25.
+    "words": 0.6,
+    # BM25 of the context as one text: a query's words are spread over several messages.
+    "words_near": 0.8,
+    "words_wide": 1.0,
+    # A reply seldom repeats the words of its question.
+    "answer": 0.4,
+    # People mostly tell their own facts.
+    "source": 2.5,
+    # It was written in, or speaks of, a period that the query names.
+    "date": 4.4,
+    # A question about time wants a text that gives one.
+    "when": 2.2,
+    # In a thread, these three tell substance from small talk.
+    "length": 0.5,
+    "specific": 1.0,
+    "personal": 0.6,
+    # Not fitted. A memory outside any thread was saved on purpose, and has no context to gain from.
+    "standalone": 2.5,
+    # Not fitted. An exact identifier must outweigh all the rest.
+    "identifier": 12.0,
+}
+# About what parts a clear match from an average candidate.
+SCALE = 10.0
 
-def hybrid(signals: Signals, statistics: bm25.Statistics) -> NDArray[Any]:
-    """Scores are summed rather than ranks, so that one strong match can outweigh many weak."""
-    similarity = signals["similarity"]
-    known = ~np.isnan(similarity)
-    meaning = np.where(known, similarity, similarity[known].min(initial=1))
-    keywords = bm25.score(signals["word_counts"], signals["length"], statistics)
-    scores: NDArray[Any] = _standard(meaning) + _standard(keywords)
-    return scores
+# Things are told after they happen more often than before.
+_DAYS_BEFORE, _DAYS_AFTER = 2, 7
+_YEAR_DAYS = 365.2425
+# Differences in cosine below this are noise, however alike the candidates are.
+_LEAST_SPREAD = 0.05
+_IDENTIFIER_LIFT = 10
 
 
-def _standard(scores: NDArray[Any]) -> NDArray[Any]:
-    standard: NDArray[Any] = (scores - scores.mean()) / (scores.std() + 1e-6)
-    return standard
+class Fusion:
+    """One question, weighed against the memories of the scopes being searched."""
+
+    def __init__(self, question: Question, statistics: bm25.Statistics) -> None:
+        """The statistics are of the question's words, then of the same words in sources."""
+        self._question = question
+        self._size = size = len(question.words)
+        in_text, in_source = statistics.holders[:size], statistics.holders[size:]
+        self._names = in_source > 0
+        # A speaker's name is as common as their messages, whether or not these start with it.
+        holders = np.minimum(in_text + in_source, statistics.count)
+        self._rarity = bm25.rarity(holders, statistics.count) * question.weights
+        # The root lies between trusting all queries' BM25 alike, and trusting longer ones more.
+        total = max(self._rarity @ (holders > 0), 1e-9)
+        self._weights = self._rarity / math.sqrt(total)
+        self._statistics = statistics.with_words(question.words, self._weights)
+        lifted = self._weights.copy()
+        for columns in question.identifiers:
+            lifted[columns] = _IDENTIFIER_LIFT * self._weights[columns]
+        # For the index's keyword search, which must not miss an identifier.
+        self.proposing = statistics.with_words(question.words, lifted)
+
+    def focus(self, pieces: Floats) -> Floats | None:
+        """A query vector in which rare words count most, from a vector for each of its pieces.
+
+        The plain mean is mostly the question's frame and the names in it.
+        """
+        rarity = self._rarity.tolist()
+        weights = [max(map(rarity.__getitem__, at), default=0) for at in self._question.piece_words]
+        vector: Floats = np.array(weights, np.float32) @ pieces
+        length = math.sqrt(vector @ vector)
+        return vector / length if length else None
+
+    def promise(self, signals: Signals) -> NDArray[Any]:
+        """Which candidates are worth reading in context. Rough weights do for that."""
+        meaning, words, date = self._alone(signals)
+        promise: NDArray[Any] = meaning + 2 * words + 4 * date
+        return promise
+
+    def values(self, signals: Signals) -> NDArray[Any]:
+        """A row for each of WEIGHTS. The candidates are in the order that `context.Line` needs."""
+        table = np.zeros((len(WEIGHTS), len(signals["key"])))
+        value = dict(zip(WEIGHTS, table, strict=True))
+        meaning, words, value["date"][:] = self._alone(signals)
+        counts, known = signals["word_counts"][:, : self._size], signals["traits"]
+        # A memory outside any thread is its own context.
+        for name in ("meaning", "meaning_near", "meaning_wide"):
+            value[name][:] = meaning
+        for name in ("words", "words_near", "words_wide"):
+            value[name][:] = words
+        if signals["thread"].any():
+            self._in_threads(signals, value)
+
+        if self._names.any():
+            # A memory with no source counts if its text holds the name.
+            in_source = signals["word_counts"][:, self._size :]
+            holding = np.where(known[:, traits.HAS_SOURCE, None], in_source, counts) > 0
+            named = holding.compress(self._names, axis=1).sum(axis=1)
+            value["source"][:] = named / max(named.max(), 1)
+        if self._question.asks_when:
+            value["when"][:] = known[:, traits.DATED]
+        for columns in self._question.identifiers:
+            whole = counts[:, columns].min(axis=1) > 0
+            value["identifier"] += whole / math.sqrt(max(whole.sum(), 1))
+        return table
+
+    def _alone(self, signals: Signals) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        counts = signals["word_counts"][:, : self._size]
+        words = bm25.score(counts, signals["length"], self._statistics)
+        return _standard(signals["similarity"][:, -1]), words, self._dates(signals)
+
+    def _dates(self, signals: Signals) -> NDArray[Any]:
+        fit = np.zeros(len(signals["key"]))
+        for period in self._question.periods:
+            day, known = signals["created"] / dates.DAY, signals["traits"]
+            years = np.rint((day - (period.first + period.after) / 2) / _YEAR_DAYS)
+            shift = years * (_YEAR_DAYS if period.any_year else 0)
+            first, after = period.first + shift, period.after + shift
+            outside = np.minimum((day - first) / _DAYS_BEFORE, (after - day) / _DAYS_AFTER)
+            own_first, own_after = known[:, traits.FIRST_DAY], known[:, traits.AFTER_DAY]
+            overlap = np.maximum(np.minimum(own_after, after) - np.maximum(own_first, first), 0)
+            spoken = np.sqrt(overlap / (own_after - own_first))
+            fit = np.maximum(fit, np.maximum(np.exp(np.minimum(outside, 0)), spoken))
+        return fit
+
+    def _in_threads(self, signals: Signals, value: dict[str, NDArray[Any]]) -> None:
+        line, known = context.Line(signals), signals["traits"]
+        meaning, words, threaded = value["meaning"], value["words"], line.threaded
+        near, wide = line.window(context.NEAR), line.window(context.WIDE)
+        sums = np.zeros((len(meaning) + 1, self._size + 2))
+        sums[1:, 0], sums[1:, 1] = line.lengths, line.lengths * meaning
+        sums[1:, 2:] = signals["word_counts"][:, : self._size]
+        sums.cumsum(axis=0, out=sums)
+        for name, (first, after) in (("words_wide", wide), ("words_near", near)):
+            totals = sums.take(after, axis=0) - sums.take(first, axis=0)
+            np.copyto(value[name], bm25.level(totals[:, 2:]) @ self._weights, where=threaded)
+        np.copyto(value["meaning_near"], totals[:, 1] / totals[:, 0], where=threaded)
+        value["meaning_wide"][:] = context.highest(meaning, *wide)
+
+        asked = np.maximum(meaning / 2 + words, 0) * known[:, traits.ASKS]
+        rows = np.arange(len(meaning))
+        value["answer"][:] = context.highest(asked, near[0], rows) * (near[0] < rows)
+
+        value["standalone"][:] = ~threaded
+        share = threaded / np.count_nonzero(threaded)
+        for name, prior in (
+            ("length", np.log(line.lengths)),
+            ("specific", known[:, traits.SPECIFIC]),
+            ("personal", known[:, traits.PERSONAL]),
+        ):
+            value[name][:] = (prior - prior @ share) * threaded
+
+
+def _standard(similarity: NDArray[Any]) -> NDArray[Any]:
+    """Never below -1, so that a far vector cannot cancel a match of words. 0 for no vector."""
+    missing = np.isnan(similarity)
+    standard = np.where(missing, 0, similarity)
+    count = max(len(missing) - np.count_nonzero(missing), 1)
+    standard -= standard.sum() / count
+    standard[missing] = 0
+    standard /= max(math.sqrt(standard @ standard / count), _LEAST_SPREAD)
+    floored: NDArray[Any] = np.maximum(standard, -1)
+    return floored

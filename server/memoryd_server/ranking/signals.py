@@ -10,15 +10,14 @@ from memoryd_server.analysis.postings import Rows
 from memoryd_server.analysis.words import Hashes
 from memoryd_server.model.vectors import Floats
 
-# The columns of Documents, with "similarity" and "word_counts". A row for each candidate.
+# A row for each candidate: the columns of Documents, "similarity" with a column for each of the
+# query's vectors, and "word_counts" with a column for each of its words.
 Signals = dict[str, NDArray[Any]]
 
 
-def measure(documents: Documents, rows: Rows, vector: Floats | None, words: Hashes) -> Signals:
+def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) -> Signals:
     signals = documents.take(rows)
-    signals["similarity"] = (
-        np.full(len(rows), np.nan) if vector is None else documents.similarity(rows, vector)
-    )
+    signals["similarity"] = documents.similarity(rows, vectors)
     signals["word_counts"] = documents.word_counts(rows, words)
     return signals
 
@@ -33,8 +32,9 @@ def joined(first: Signals, second: Signals) -> Signals:
 
 def best(scores: NDArray[Any], keys: NDArray[np.int64], limit: int) -> Rows:
     """The rows of the highest scores, best first. Of equals, the first to arrive wins."""
-    if len(scores) <= 4 * limit + 64:
-        order: Rows = np.lexsort((keys, -scores))
-        return order[:limit]
-    rows = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
-    return rows.take(np.lexsort((keys[rows], -scores[rows]))[:limit])
+    rows: Rows = np.arange(len(scores))
+    if len(scores) > 4 * limit + 64:
+        rows = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
+        scores, keys = scores[rows], keys[rows]
+    order: Rows = np.lexsort((keys, -scores))
+    return rows.take(order[:limit])

@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mask__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from memoryd.v1 import error_pb2 as memoryd_dot_v1_dot_error__pb2
 from memoryd.v1 import memory_pb2 as memoryd_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fmemoryd/v1/memory_service.proto\x12\nmemoryd.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16memoryd/v1/error.proto\x1a\x17memoryd/v1/memory.proto\"n\n\rUpsertRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x14\n\x0cskip_invalid\x18\x04 \x01(\x08\"n\n\x0eUpsertResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12)\n\nrejections\x18\x03 \x03(\x0b\x32\x15.memoryd.v1.Rejection\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"[\n\rCommitRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\'\n\tmutations\x18\x02 \x03(\x0b\x32\x14.memoryd.v1.Mutation\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\xa6\x01\n\x08Mutation\x12!\n\x03put\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.MemoryH\x00\x12\"\n\x05patch\x18\x02 \x01(\x0b\x32\x11.memoryd.v1.PatchH\x00\x12\x13\n\tdelete_id\x18\x03 \x01(\tH\x00\x12\x1e\n\x11\x65xpected_revision\x18\x0f \x01(\x03H\x01\x88\x01\x01\x42\x08\n\x06\x63hangeB\x14\n\x12_expected_revision\"\\\n\x05Patch\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.Memory\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\"/\n\x0e\x43ommitResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\">\n\nGetRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x14\n\x0cwith_vectors\x18\x03 \x01(\x08\"3\n\x0bGetResponse\x12$\n\x08memories\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.Memory\"}\n\x0bListRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x14\n\x0cwith_vectors\x18\x05 \x01(\x08\"M\n\x0cListResponse\x12$\n\x08memories\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xdc\x01\n\rSearchRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x0e\n\x06vector\x18\x03 \x03(\x02\x12\"\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\r\n\x05limit\x18\x05 \x01(\x05\x12$\n\x04mode\x18\x06 \x01(\x0e\x32\x16.memoryd.v1.SearchMode\x12\x1b\n\x0emin_similarity\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cwith_vectors\x18\x08 \x01(\x08\x42\x11\n\x0f_min_similarity\"U\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.memoryd.v1.Hit\x12$\n\x04mode\x18\x02 \x01(\x0e\x32\x16.memoryd.v1.SearchMode\"`\n\x03Hit\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.Memory\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x17\n\nsimilarity\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_similarity\">\n\x11SearchManyRequest\x12)\n\x06search\x18\x01 \x01(\x0b\x32\x19.memoryd.v1.SearchRequest\"\x93\x01\n\x12SearchManyResponse\x12\r\n\x05index\x18\x01 \x01(\x05\x12*\n\x04page\x18\x02 \x01(\x0b\x32\x1a.memoryd.v1.SearchResponseH\x00\x12*\n\trejection\x18\x03 \x01(\x0b\x32\x15.memoryd.v1.RejectionH\x00\x12\x0c\n\x04more\x18\x04 \x01(\x08\x42\x08\n\x06result\"?\n\rDeleteRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"9\n\x0e\x44\x65leteResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"z\n\x0cPurgeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\x12\n\neverything\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"8\n\rPurgeResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"D\n\x0f\x44\x65scribeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\"\x83\x01\n\x10\x44\x65scribeResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12/\n\x0boldest_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bnewest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"X\n\x11ListScopesRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"U\n\x12ListScopesResponse\x12&\n\x06scopes\x18\x01 \x03(\x0b\x32\x16.memoryd.v1.ScopeCount\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"*\n\nScopeCount\x12\r\n\x05scope\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\"V\n\x0fListTagsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x10ListTagsResponse\x12\"\n\x04tags\x18\x01 \x03(\x0b\x32\x14.memoryd.v1.TagCount\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x08TagCount\x12\x0b\n\x03tag\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03*r\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_VECTOR\x10\x01\x12\x17\n\x13SEARCH_MODE_KEYWORD\x10\x02\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x03\x32\xf8\x05\n\rMemoryService\x12\x43\n\x06Upsert\x12\x19.memoryd.v1.UpsertRequest\x1a\x1a.memoryd.v1.UpsertResponse(\x01\x30\x01\x12?\n\x06\x43ommit\x12\x19.memoryd.v1.CommitRequest\x1a\x1a.memoryd.v1.CommitResponse\x12\x38\n\x03Get\x12\x16.memoryd.v1.GetRequest\x1a\x17.memoryd.v1.GetResponse0\x01\x12\x39\n\x04List\x12\x17.memoryd.v1.ListRequest\x1a\x18.memoryd.v1.ListResponse\x12\x41\n\x06Search\x12\x19.memoryd.v1.SearchRequest\x1a\x1a.memoryd.v1.SearchResponse0\x01\x12O\n\nSearchMany\x12\x1d.memoryd.v1.SearchManyRequest\x1a\x1e.memoryd.v1.SearchManyResponse(\x01\x30\x01\x12?\n\x06\x44\x65lete\x12\x19.memoryd.v1.DeleteRequest\x1a\x1a.memoryd.v1.DeleteResponse\x12<\n\x05Purge\x12\x18.memoryd.v1.PurgeRequest\x1a\x19.memoryd.v1.PurgeResponse\x12\x45\n\x08\x44\x65scribe\x12\x1b.memoryd.v1.DescribeRequest\x1a\x1c.memoryd.v1.DescribeResponse\x12K\n\nListScopes\x12\x1d.memoryd.v1.ListScopesRequest\x1a\x1e.memoryd.v1.ListScopesResponse\x12\x45\n\x08ListTags\x12\x1b.memoryd.v1.ListTagsRequest\x1a\x1c.memoryd.v1.ListTagsResponseB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fmemoryd/v1/memory_service.proto\x12\nmemoryd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16memoryd/v1/error.proto\x1a\x17memoryd/v1/memory.proto\"n\n\rUpsertRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x14\n\x0cskip_invalid\x18\x04 \x01(\x08\"n\n\x0eUpsertResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\x12)\n\nrejections\x18\x03 \x03(\x0b\x32\x15.memoryd.v1.Rejection\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"[\n\rCommitRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\'\n\tmutations\x18\x02 \x03(\x0b\x32\x14.memoryd.v1.Mutation\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\xa6\x01\n\x08Mutation\x12!\n\x03put\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.MemoryH\x00\x12\"\n\x05patch\x18\x02 \x01(\x0b\x32\x11.memoryd.v1.PatchH\x00\x12\x13\n\tdelete_id\x18\x03 \x01(\tH\x00\x12\x1e\n\x11\x65xpected_revision\x18\x0f \x01(\x03H\x01\x88\x01\x01\x42\x08\n\x06\x63hangeB\x14\n\x12_expected_revision\"\\\n\x05Patch\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.Memory\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\"/\n\x0e\x43ommitResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x10\n\x08revision\x18\x02 \x01(\x03\">\n\nGetRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x14\n\x0cwith_vectors\x18\x03 \x01(\x08\"3\n\x0bGetResponse\x12$\n\x08memories\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.Memory\"}\n\x0bListRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\x12\x14\n\x0cwith_vectors\x18\x05 \x01(\x08\"M\n\x0cListResponse\x12$\n\x08memories\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xbf\x03\n\rSearchRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\x0e\n\x06vector\x18\x03 \x03(\x02\x12\"\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\r\n\x05limit\x18\x05 \x01(\x05\x12$\n\x04mode\x18\x06 \x01(\x0e\x32\x16.memoryd.v1.SearchMode\x12\x1b\n\x0emin_similarity\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0cwith_vectors\x18\x08 \x01(\x08\x12(\n\x04time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0erecency_weight\x18\n \x01(\x01\x12\x34\n\x11recency_half_life\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x11importance_weight\x18\x0c \x01(\x01\x12\x11\n\tdiversity\x18\r \x01(\x01\x12\x16\n\x0emax_characters\x18\x0e \x01(\x05\x12\x12\n\nneighbours\x18\x0f \x01(\x05\x12\x0f\n\x07\x65xplain\x18\x10 \x01(\x08\x42\x11\n\x0f_min_similarity\"U\n\x0eSearchResponse\x12\x1d\n\x04hits\x18\x01 \x03(\x0b\x32\x0f.memoryd.v1.Hit\x12$\n\x04mode\x18\x02 \x01(\x0e\x32\x16.memoryd.v1.SearchMode\"\x83\x02\n\x03Hit\x12\"\n\x06memory\x18\x01 \x01(\x0b\x32\x12.memoryd.v1.Memory\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x17\n\nsimilarity\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12+\n\x06shares\x18\x04 \x03(\x0b\x32\x1b.memoryd.v1.Hit.SharesEntry\x12\"\n\x06\x62\x65\x66ore\x18\x05 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12!\n\x05\x61\x66ter\x18\x06 \x03(\x0b\x32\x12.memoryd.v1.Memory\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\r\n\x0b_similarity\">\n\x11SearchManyRequest\x12)\n\x06search\x18\x01 \x01(\x0b\x32\x19.memoryd.v1.SearchRequest\"\x93\x01\n\x12SearchManyResponse\x12\r\n\x05index\x18\x01 \x01(\x05\x12*\n\x04page\x18\x02 \x01(\x0b\x32\x1a.memoryd.v1.SearchResponseH\x00\x12*\n\trejection\x18\x03 \x01(\x0b\x32\x15.memoryd.v1.RejectionH\x00\x12\x0c\n\x04more\x18\x04 \x01(\x08\x42\x08\n\x06result\"?\n\rDeleteRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"9\n\x0e\x44\x65leteResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"z\n\x0cPurgeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\x12\x12\n\neverything\x18\x03 \x01(\x08\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"8\n\rPurgeResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"D\n\x0f\x44\x65scribeRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\"\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.Filter\"\x83\x01\n\x10\x44\x65scribeResponse\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12/\n\x0boldest_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bnewest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"X\n\x11ListScopesRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"U\n\x12ListScopesResponse\x12&\n\x06scopes\x18\x01 \x03(\x0b\x32\x16.memoryd.v1.ScopeCount\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"*\n\nScopeCount\x12\r\n\x05scope\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\"V\n\x0fListTagsRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x10ListTagsResponse\x12\"\n\x04tags\x18\x01 \x03(\x0b\x32\x14.memoryd.v1.TagCount\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x08TagCount\x12\x0b\n\x03tag\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03*r\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_VECTOR\x10\x01\x12\x17\n\x13SEARCH_MODE_KEYWORD\x10\x02\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x03\x32\xf8\x05\n\rMemoryService\x12\x43\n\x06Upsert\x12\x19.memoryd.v1.UpsertRequest\x1a\x1a.memoryd.v1.UpsertResponse(\x01\x30\x01\x12?\n\x06\x43ommit\x12\x19.memoryd.v1.CommitRequest\x1a\x1a.memoryd.v1.CommitResponse\x12\x38\n\x03Get\x12\x16.memoryd.v1.GetRequest\x1a\x17.memoryd.v1.GetResponse0\x01\x12\x39\n\x04List\x12\x17.memoryd.v1.ListRequest\x1a\x18.memoryd.v1.ListResponse\x12\x41\n\x06Search\x12\x19.memoryd.v1.SearchRequest\x1a\x1a.memoryd.v1.SearchResponse0\x01\x12O\n\nSearchMany\x12\x1d.memoryd.v1.SearchManyRequest\x1a\x1e.memoryd.v1.SearchManyResponse(\x01\x30\x01\x12?\n\x06\x44\x65lete\x12\x19.memoryd.v1.DeleteRequest\x1a\x1a.memoryd.v1.DeleteResponse\x12<\n\x05Purge\x12\x18.memoryd.v1.PurgeRequest\x1a\x19.memoryd.v1.PurgeResponse\x12\x45\n\x08\x44\x65scribe\x12\x1b.memoryd.v1.DescribeRequest\x1a\x1c.memoryd.v1.DescribeResponse\x12K\n\nListScopes\x12\x1d.memoryd.v1.ListScopesRequest\x1a\x1e.memoryd.v1.ListScopesResponse\x12\x45\n\x08ListTags\x12\x1b.memoryd.v1.ListTagsRequest\x1a\x1c.memoryd.v1.ListTagsResponseB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,62 +37,66 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memoryd.v1.memory_service_p
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\nmemoryd.v1P\001Z\024memoryd/v1;memorydv1\252\002\nMemoryd.V1'
-  _globals['_SEARCHMODE']._serialized_start=2677
-  _globals['_SEARCHMODE']._serialized_end=2791
-  _globals['_UPSERTREQUEST']._serialized_start=163
-  _globals['_UPSERTREQUEST']._serialized_end=273
-  _globals['_UPSERTRESPONSE']._serialized_start=275
-  _globals['_UPSERTRESPONSE']._serialized_end=385
-  _globals['_COMMITREQUEST']._serialized_start=387
-  _globals['_COMMITREQUEST']._serialized_end=478
-  _globals['_MUTATION']._serialized_start=481
-  _globals['_MUTATION']._serialized_end=647
-  _globals['_PATCH']._serialized_start=649
-  _globals['_PATCH']._serialized_end=741
-  _globals['_COMMITRESPONSE']._serialized_start=743
-  _globals['_COMMITRESPONSE']._serialized_end=790
-  _globals['_GETREQUEST']._serialized_start=792
-  _globals['_GETREQUEST']._serialized_end=854
-  _globals['_GETRESPONSE']._serialized_start=856
-  _globals['_GETRESPONSE']._serialized_end=907
-  _globals['_LISTREQUEST']._serialized_start=909
-  _globals['_LISTREQUEST']._serialized_end=1034
-  _globals['_LISTRESPONSE']._serialized_start=1036
-  _globals['_LISTRESPONSE']._serialized_end=1113
-  _globals['_SEARCHREQUEST']._serialized_start=1116
-  _globals['_SEARCHREQUEST']._serialized_end=1336
-  _globals['_SEARCHRESPONSE']._serialized_start=1338
-  _globals['_SEARCHRESPONSE']._serialized_end=1423
-  _globals['_HIT']._serialized_start=1425
-  _globals['_HIT']._serialized_end=1521
-  _globals['_SEARCHMANYREQUEST']._serialized_start=1523
-  _globals['_SEARCHMANYREQUEST']._serialized_end=1585
-  _globals['_SEARCHMANYRESPONSE']._serialized_start=1588
-  _globals['_SEARCHMANYRESPONSE']._serialized_end=1735
-  _globals['_DELETEREQUEST']._serialized_start=1737
-  _globals['_DELETEREQUEST']._serialized_end=1800
-  _globals['_DELETERESPONSE']._serialized_start=1802
-  _globals['_DELETERESPONSE']._serialized_end=1859
-  _globals['_PURGEREQUEST']._serialized_start=1861
-  _globals['_PURGEREQUEST']._serialized_end=1983
-  _globals['_PURGERESPONSE']._serialized_start=1985
-  _globals['_PURGERESPONSE']._serialized_end=2041
-  _globals['_DESCRIBEREQUEST']._serialized_start=2043
-  _globals['_DESCRIBEREQUEST']._serialized_end=2111
-  _globals['_DESCRIBERESPONSE']._serialized_start=2114
-  _globals['_DESCRIBERESPONSE']._serialized_end=2245
-  _globals['_LISTSCOPESREQUEST']._serialized_start=2247
-  _globals['_LISTSCOPESREQUEST']._serialized_end=2335
-  _globals['_LISTSCOPESRESPONSE']._serialized_start=2337
-  _globals['_LISTSCOPESRESPONSE']._serialized_end=2422
-  _globals['_SCOPECOUNT']._serialized_start=2424
-  _globals['_SCOPECOUNT']._serialized_end=2466
-  _globals['_LISTTAGSREQUEST']._serialized_start=2468
-  _globals['_LISTTAGSREQUEST']._serialized_end=2554
-  _globals['_LISTTAGSRESPONSE']._serialized_start=2556
-  _globals['_LISTTAGSRESPONSE']._serialized_end=2635
-  _globals['_TAGCOUNT']._serialized_start=2637
-  _globals['_TAGCOUNT']._serialized_end=2675
-  _globals['_MEMORYSERVICE']._serialized_start=2794
-  _globals['_MEMORYSERVICE']._serialized_end=3554
+  _globals['_HIT_SHARESENTRY']._loaded_options = None
+  _globals['_HIT_SHARESENTRY']._serialized_options = b'8\001'
+  _globals['_SEARCHMODE']._serialized_start=3100
+  _globals['_SEARCHMODE']._serialized_end=3214
+  _globals['_UPSERTREQUEST']._serialized_start=195
+  _globals['_UPSERTREQUEST']._serialized_end=305
+  _globals['_UPSERTRESPONSE']._serialized_start=307
+  _globals['_UPSERTRESPONSE']._serialized_end=417
+  _globals['_COMMITREQUEST']._serialized_start=419
+  _globals['_COMMITREQUEST']._serialized_end=510
+  _globals['_MUTATION']._serialized_start=513
+  _globals['_MUTATION']._serialized_end=679
+  _globals['_PATCH']._serialized_start=681
+  _globals['_PATCH']._serialized_end=773
+  _globals['_COMMITRESPONSE']._serialized_start=775
+  _globals['_COMMITRESPONSE']._serialized_end=822
+  _globals['_GETREQUEST']._serialized_start=824
+  _globals['_GETREQUEST']._serialized_end=886
+  _globals['_GETRESPONSE']._serialized_start=888
+  _globals['_GETRESPONSE']._serialized_end=939
+  _globals['_LISTREQUEST']._serialized_start=941
+  _globals['_LISTREQUEST']._serialized_end=1066
+  _globals['_LISTRESPONSE']._serialized_start=1068
+  _globals['_LISTRESPONSE']._serialized_end=1145
+  _globals['_SEARCHREQUEST']._serialized_start=1148
+  _globals['_SEARCHREQUEST']._serialized_end=1595
+  _globals['_SEARCHRESPONSE']._serialized_start=1597
+  _globals['_SEARCHRESPONSE']._serialized_end=1682
+  _globals['_HIT']._serialized_start=1685
+  _globals['_HIT']._serialized_end=1944
+  _globals['_HIT_SHARESENTRY']._serialized_start=1884
+  _globals['_HIT_SHARESENTRY']._serialized_end=1929
+  _globals['_SEARCHMANYREQUEST']._serialized_start=1946
+  _globals['_SEARCHMANYREQUEST']._serialized_end=2008
+  _globals['_SEARCHMANYRESPONSE']._serialized_start=2011
+  _globals['_SEARCHMANYRESPONSE']._serialized_end=2158
+  _globals['_DELETEREQUEST']._serialized_start=2160
+  _globals['_DELETEREQUEST']._serialized_end=2223
+  _globals['_DELETERESPONSE']._serialized_start=2225
+  _globals['_DELETERESPONSE']._serialized_end=2282
+  _globals['_PURGEREQUEST']._serialized_start=2284
+  _globals['_PURGEREQUEST']._serialized_end=2406
+  _globals['_PURGERESPONSE']._serialized_start=2408
+  _globals['_PURGERESPONSE']._serialized_end=2464
+  _globals['_DESCRIBEREQUEST']._serialized_start=2466
+  _globals['_DESCRIBEREQUEST']._serialized_end=2534
+  _globals['_DESCRIBERESPONSE']._serialized_start=2537
+  _globals['_DESCRIBERESPONSE']._serialized_end=2668
+  _globals['_LISTSCOPESREQUEST']._serialized_start=2670
+  _globals['_LISTSCOPESREQUEST']._serialized_end=2758
+  _globals['_LISTSCOPESRESPONSE']._serialized_start=2760
+  _globals['_LISTSCOPESRESPONSE']._serialized_end=2845
+  _globals['_SCOPECOUNT']._serialized_start=2847
+  _globals['_SCOPECOUNT']._serialized_end=2889
+  _globals['_LISTTAGSREQUEST']._serialized_start=2891
+  _globals['_LISTTAGSREQUEST']._serialized_end=2977
+  _globals['_LISTTAGSRESPONSE']._serialized_start=2979
+  _globals['_LISTTAGSRESPONSE']._serialized_end=3058
+  _globals['_TAGCOUNT']._serialized_start=3060
+  _globals['_TAGCOUNT']._serialized_end=3098
+  _globals['_MEMORYSERVICE']._serialized_start=3217
+  _globals['_MEMORYSERVICE']._serialized_end=3977
 # @@protoc_insertion_point(module_scope)

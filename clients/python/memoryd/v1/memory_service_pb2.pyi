@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.field_mask_pb2
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
@@ -36,7 +37,7 @@ class _SearchModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     SEARCH_MODE_KEYWORD: _SearchMode.ValueType  # 2
     """The score is BM25. Only memories that hold a word of the query are returned."""
     SEARCH_MODE_HYBRID: _SearchMode.ValueType  # 3
-    """Meaning and keywords together."""
+    """Meaning, keywords, thread context, sources and dates together."""
 
 class SearchMode(_SearchMode, metaclass=_SearchModeEnumTypeWrapper):
     """What a search compares."""
@@ -48,7 +49,7 @@ SEARCH_MODE_VECTOR: SearchMode.ValueType  # 1
 SEARCH_MODE_KEYWORD: SearchMode.ValueType  # 2
 """The score is BM25. Only memories that hold a word of the query are returned."""
 SEARCH_MODE_HYBRID: SearchMode.ValueType  # 3
-"""Meaning and keywords together."""
+"""Meaning, keywords, thread context, sources and dates together."""
 global___SearchMode = SearchMode
 
 @typing.final
@@ -360,6 +361,14 @@ class SearchRequest(google.protobuf.message.Message):
     MODE_FIELD_NUMBER: builtins.int
     MIN_SIMILARITY_FIELD_NUMBER: builtins.int
     WITH_VECTORS_FIELD_NUMBER: builtins.int
+    TIME_FIELD_NUMBER: builtins.int
+    RECENCY_WEIGHT_FIELD_NUMBER: builtins.int
+    RECENCY_HALF_LIFE_FIELD_NUMBER: builtins.int
+    IMPORTANCE_WEIGHT_FIELD_NUMBER: builtins.int
+    DIVERSITY_FIELD_NUMBER: builtins.int
+    MAX_CHARACTERS_FIELD_NUMBER: builtins.int
+    NEIGHBOURS_FIELD_NUMBER: builtins.int
+    EXPLAIN_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space to search."""
     query: builtins.str
@@ -372,6 +381,24 @@ class SearchRequest(google.protobuf.message.Message):
     """Leaves out memories whose cosine similarity is lower. Refused in keyword mode."""
     with_vectors: builtins.bool
     """Return the vectors too."""
+    recency_weight: builtins.float
+    """Favours recent create_times. At 1, being new is worth about as much as a clear match.
+    Like the next three, it reorders the best candidates and is refused in vector mode.
+    """
+    importance_weight: builtins.float
+    """Favours important memories. At 1, full importance is worth about as much as a clear match."""
+    diversity: builtins.float
+    """Lowers hits that are like better ones. At 1, a duplicate loses about as much as a clear
+    match is worth.
+    """
+    max_characters: builtins.int
+    """Caps the characters of all content returned. No text is cut: a hit that does not fit is left
+    out, and neighbours get the room that hits leave. No cap when 0.
+    """
+    neighbours: builtins.int
+    """Return up to this many thread mates on each side of each hit. They obey the filter."""
+    explain: builtins.bool
+    """Return each signal's share of each score."""
     @property
     def vector(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Computed from the query when empty and the space has an embedder."""
@@ -379,6 +406,14 @@ class SearchRequest(google.protobuf.message.Message):
     @property
     def filter(self) -> memoryd.v1.memory_pb2.Filter:
         """Applied before ranking."""
+
+    @property
+    def time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When the search is asked, for "last week" and for recency. Now when empty."""
+
+    @property
+    def recency_half_life(self) -> google.protobuf.duration_pb2.Duration:
+        """The age at which recency is worth half. 30 days when empty."""
 
     def __init__(
         self,
@@ -391,9 +426,17 @@ class SearchRequest(google.protobuf.message.Message):
         mode: global___SearchMode.ValueType = ...,
         min_similarity: builtins.float | None = ...,
         with_vectors: builtins.bool = ...,
+        time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        recency_weight: builtins.float = ...,
+        recency_half_life: google.protobuf.duration_pb2.Duration | None = ...,
+        importance_weight: builtins.float = ...,
+        diversity: builtins.float = ...,
+        max_characters: builtins.int = ...,
+        neighbours: builtins.int = ...,
+        explain: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "filter", b"filter", "min_similarity", b"min_similarity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "filter", b"filter", "limit", b"limit", "min_similarity", b"min_similarity", "mode", b"mode", "query", b"query", "space", b"space", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "filter", b"filter", "min_similarity", b"min_similarity", "recency_half_life", b"recency_half_life", "time", b"time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "diversity", b"diversity", "explain", b"explain", "filter", b"filter", "importance_weight", b"importance_weight", "limit", b"limit", "max_characters", b"max_characters", "min_similarity", b"min_similarity", "mode", b"mode", "neighbours", b"neighbours", "query", b"query", "recency_half_life", b"recency_half_life", "recency_weight", b"recency_weight", "space", b"space", "time", b"time", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_min_similarity", b"_min_similarity"]) -> typing.Literal["min_similarity"] | None: ...
 
 global___SearchRequest = SearchRequest
@@ -428,9 +471,28 @@ class Hit(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class SharesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MEMORY_FIELD_NUMBER: builtins.int
     SCORE_FIELD_NUMBER: builtins.int
     SIMILARITY_FIELD_NUMBER: builtins.int
+    SHARES_FIELD_NUMBER: builtins.int
+    BEFORE_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
     score: builtins.float
     """Higher is better. Outside vector mode it compares only within one search."""
     similarity: builtins.float
@@ -439,15 +501,30 @@ class Hit(google.protobuf.message.Message):
     def memory(self) -> memoryd.v1.memory_pb2.Memory:
         """As it is stored."""
 
+    @property
+    def shares(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """With explain: what each signal added. They sum to the score."""
+
+    @property
+    def before(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
+        """The neighbours that come before it in its thread, in the thread's order."""
+
+    @property
+    def after(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
+        """The neighbours that come after it."""
+
     def __init__(
         self,
         *,
         memory: memoryd.v1.memory_pb2.Memory | None = ...,
         score: builtins.float = ...,
         similarity: builtins.float | None = ...,
+        shares: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        before: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
+        after: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_similarity", b"_similarity", "memory", b"memory", "similarity", b"similarity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_similarity", b"_similarity", "memory", b"memory", "score", b"score", "similarity", b"similarity"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_similarity", b"_similarity", "after", b"after", "before", b"before", "memory", b"memory", "score", b"score", "shares", b"shares", "similarity", b"similarity"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_similarity", b"_similarity"]) -> typing.Literal["similarity"] | None: ...
 
 global___Hit = Hit
