@@ -17,7 +17,7 @@ SPARSE = "words"
 # Each partition has a graph of its own, and none spans them.
 GRAPH_LINKS = 24
 GRAPH_BUILD_BEAM = 200
-_GRAPH_SEARCH_BEAM = 256
+_GRAPH_SEARCH_BEAM = 128
 # Qdrant compares every vector that passes a filter while they take no more than this.
 EXACT_KIB = 16_384
 

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 # Names the copy that counts.
 _CURRENT = "current"
 # A shard is optimised once this many points have changed, and this share of all.
-_FEWEST_CHANGES = 8000
+FEWEST_CHANGES = 8000
 _LEAST_SHARE = 0.05
 # More changes than this between two rounds of upkeep are an import, which is left to finish.
 _BUSY = 500
@@ -87,7 +87,7 @@ class Shard:
         """A round of upkeep."""
         busy = self._unflushed > _BUSY
         self._flush()
-        if not busy and self._changes >= _FEWEST_CHANGES:
+        if not busy and self._changes >= FEWEST_CHANGES:
             with self.reading() as shard:
                 due = self._changes >= _LEAST_SHARE * shard.info().points_count
             if due:

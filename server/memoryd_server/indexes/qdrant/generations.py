@@ -29,9 +29,9 @@ from memoryd_server.indexes.qdrant.backend import (
 )
 from memoryd_server.indexes.qdrant.ids import point_id
 
-_PARTITION = "partition"
+PARTITION = "partition"
 _SPACE = "space_number"
-INDEXES: dict[str, IndexKind] = {_PARTITION: "partition", _SPACE: "lookup"}
+INDEXES: dict[str, IndexKind] = {PARTITION: "partition", _SPACE: "lookup"}
 
 # Ends the partition of markers and tombstones, which no search may see.
 _ASIDE = "/aside"
@@ -61,13 +61,13 @@ class Generation(Struct, frozen=True):
 
     @property
     def memories(self) -> Match:
-        return Match(_PARTITION, [self.name])
+        return Match(PARTITION, [self.name])
 
     def id(self, key: int) -> str:
         return point_id(self.epoch, key)
 
     def label(self, *, aside: bool) -> Payload:
-        return {_PARTITION: self.name + _ASIDE * aside, _SPACE: self.number}
+        return {PARTITION: self.name + _ASIDE * aside, _SPACE: self.number}
 
     def witness_ids(self) -> list[str]:
         # No key has the highest bit.
@@ -132,7 +132,7 @@ class Generations:
     def erase(self, size: int, name: str) -> None:
         # Markers go first, so that none ever vouches for half a generation.
         for partition in (name + _ASIDE, name):
-            self._backend.delete(size, Filter([Match(_PARTITION, [partition])]))
+            self._backend.delete(size, Filter([Match(PARTITION, [partition])]))
 
     def erase_space(self, number: int, size: int) -> None:
         with suppress(Missing):
@@ -141,12 +141,12 @@ class Generations:
 
     def sweep(self, size: int) -> set[int]:
         """Erases the generations that no head names. Returns the numbers of the others' spaces."""
-        partitions = tally(self._backend, size, _PARTITION, Filter(), exact=False)
+        partitions = tally(self._backend, size, PARTITION, Filter(), exact=False)
         names = {partition.removesuffix(_ASIDE) for partition in partitions}
         numbers = {name: int(name.partition("/")[0]) for name in names}
         heads = Filter([HasId(list(map(self._head_id, set(numbers.values()))))])
-        found = self._backend.scroll(size, heads, [_PARTITION], 4096)
-        counting = {hit.payload[_PARTITION].removesuffix(_ASIDE) for hit in found}
+        found = self._backend.scroll(size, heads, [PARTITION], 4096)
+        counting = {hit.payload[PARTITION].removesuffix(_ASIDE) for hit in found}
         for name in names - counting:
             self.erase(size, name)
         return {numbers[name] for name in names & counting}
@@ -165,5 +165,5 @@ class Generations:
 
     def _markers(self, generation: Generation, *also: Condition) -> Filter:
         ids = HasId([self._head_id(generation.number), *generation.witness_ids()])
-        ours = Match(_PARTITION, [generation.name + _ASIDE])
+        ours = Match(PARTITION, [generation.name + _ASIDE])
         return Filter([ids, ours, Between(_POSITION, low=generation.position), *also])

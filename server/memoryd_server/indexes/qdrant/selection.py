@@ -76,7 +76,7 @@ class QdrantSelection:
         order, fields = keywords.ceiling(statistics), keywords.scored_from(statistics)
         return self._best(order, fields, scores, limit, 3 * limit + 16, limit + _KEYWORD_REACH)
 
-    def signals(self, keys: KeyArray, vector: Floats | None, words: Hashes) -> None:
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> None:
         return None
 
     def _best(
