@@ -22,9 +22,14 @@ _COPIED_AT_ONCE = 4096
 class Documents:
     """A row for each memory, in the order given. It holds hashes and numbers, and no text."""
 
-    def __init__(self, records: Sequence[Record], folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        folder: Path | None = None,
+        chunks: words.Chunks | None = None,
+    ) -> None:
         memories = [record.memory for record in records]
-        word_hashes, word_rows = words.of_texts([memory.content for memory in memories])
+        word_hashes, word_rows = words.of_texts([memory.content for memory in memories], chunks)
         lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
         created = np.array(list(map(times.created, memories)), np.int64)
         known = traits.of(memories, created, word_hashes, word_rows)
@@ -114,7 +119,7 @@ class Documents:
 
 def _unit_vectors(records: Sequence[Record]) -> tuple[Floats, NDArray[np.int32]]:
     """Zero vectors are left out, since they are near to nothing."""
-    each = [vectors.of(record.memory) for record in records]
+    each = [record.windows or vectors.of(record.memory) for record in records]
     owners = np.repeat(np.arange(len(each), dtype=np.int32), list(map(len, each)))
     if not len(owners):
         return np.empty((0, 0), np.float32), owners

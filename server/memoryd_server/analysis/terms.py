@@ -6,6 +6,7 @@ A term is a field's name, which says that the field is there, or `field=type:val
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -69,15 +70,19 @@ class Flat:
                 self._add_times(field, memories)
 
     def _add_texts(self, field: str, memories: Sequence[Memory]) -> None:
-        rows_of: dict[str, list[int]] = defaultdict(list)
-        present = []
-        for row, value in enumerate(map(attrgetter(field), memories)):
-            if value:
-                present.append(row)
-                for text in value if field == "tags" else (value,):
-                    rows_of[text].append(row)
-        start = equal(field, "")
-        self.terms.update({start + text: rows for text, rows in rows_of.items()})
+        values = list(map(attrgetter(field), memories))
+        present = list(compress(range(len(values)), values))
+        rows_of: dict[str, list[int]] = {}
+        if field == "tags":
+            for row in present:
+                for tag in values[row]:
+                    rows_of.setdefault(tag, []).append(row)
+        else:
+            for row in present:
+                rows_of.setdefault(values[row], []).append(row)
+        self.terms.update(
+            zip(map(equal(field, "").__add__, rows_of), rows_of.values(), strict=True)
+        )
         if present and field not in ALWAYS_THERE:
             self.terms[field] = present
         if field == "scope":
@@ -92,7 +97,9 @@ class Flat:
             if not rows:
                 return
             self.terms[field] = rows
-        values: list[int | float] = [times.nanos(getattr(memories[row], field)) for row in rows]
+            memories = [memories[row] for row in rows]
+        stamps = map(attrgetter(field), memories)
+        values: list[int | float] = [time.seconds * times.SECOND + time.nanos for time in stamps]
         self.numbers[as_time(field)] = (rows, values)
 
     def _add_metadata(self, memories: Sequence[Memory]) -> None:

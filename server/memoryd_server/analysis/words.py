@@ -3,7 +3,7 @@
 import struct
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from itertools import chain, filterfalse, repeat
 
 import numpy as np
 import regex
@@ -60,7 +60,7 @@ def _fold(text: str) -> str:
 class Chunks(dict[str, bytes]):
     """The packed hashes of each run of characters between spaces, worked out on first use.
 
-    One lives for one batch: a stemmer serves one thread, and no erased word stays in a cache.
+    It serves one thread at a time, and holds words, so it must not outlive an erasure.
     """
 
     def __init__(self) -> None:
@@ -80,7 +80,8 @@ class Chunks(dict[str, bytes]):
 
     def learn(self, chunks: Iterable[str]) -> None:
         """Works out all the plain words among these at once, without a Python call for each."""
-        cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
+        new = filterfalse(self.__contains__, chunks)
+        cores = set(map(str.strip, new, repeat(_OUTER_MARKS))) - _STOP_WORDS
         plain = list(filter(str.isascii, filter(str.isalnum, cores)))
         stems = map(str.encode, self._stemmer.stemWords(plain))
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~np.uint64(
@@ -111,10 +112,11 @@ class Chunks(dict[str, bytes]):
         return [word for (word,) in struct.iter_unpack("<Q", self.pack(_fold(text).split()))]
 
 
-def of_texts(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
+def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes, NDArray[np.int64]]:
     """Every word of each text in turn, and the row of the text that it came from."""
-    known, split = Chunks(), [_fold(text).split() for text in texts]
-    known.learn(set(chain.from_iterable(split)))
+    known = Chunks() if known is None else known
+    split = [_fold(text).split() for text in texts]
+    known.learn(chain.from_iterable(split))
     packed = list(map(known.pack, split))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)

@@ -65,7 +65,7 @@ def _outcome(plan: Plan, before: dict[str, Record]) -> dict[str, Record]:
             raise failure.at(plan.place(edit.index, edit.id)) from None
         if old and old.memory.HasField("create_time") and not memory.HasField("create_time"):
             memory.create_time.CopyFrom(old.memory.create_time)
-        after[edit.id] = Record(old.key if old else 0, memory)
+        after[edit.id] = Record(old.key if old else 0, memory, edit.windows)
     return after
 
 

@@ -23,6 +23,7 @@ class Edit(Struct, gc=False):
     # The fields that a patch changes. None for a put.
     paths: set[str] | None = None
     expected_revision: int | None = None
+    windows: Sequence[vectors.Floats] = ()
 
 
 def put(index: int, memory: Memory) -> Edit:

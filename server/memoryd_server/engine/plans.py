@@ -143,10 +143,11 @@ class Plan:
         self._sift(check)
 
     def _check(self, edit: Edit, memory: Memory) -> None:
-        size = vectors.normalise(memory, self.model, self.vector_size)
+        edit.windows = vectors.normalise(memory, self.model, self.vector_size)
         if edit.paths is None:
             memories.check_whole(memory)
-        self.vector_size = size
+        if edit.windows:
+            self.vector_size = len(edit.windows[0])
 
 
 def _each(embedder: Embedder, texts: list[str]) -> Sequence[Floats | Failure]:

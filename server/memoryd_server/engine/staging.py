@@ -137,5 +137,6 @@ def _check(memory: Memory, space: Space) -> None:
     times.check("update_time", memory.update_time)
     memory.revision = 0
     memories.normalise(memory)
-    space.vector_size = vectors.normalise(memory, space.model, space.vector_size)
+    if windows := vectors.normalise(memory, space.model, space.vector_size):
+        space.vector_size = len(windows[0])
     memories.check_whole(memory)

@@ -13,7 +13,7 @@ from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.postings import Rows
 from memoryd_server.analysis.query import Mask, Query
-from memoryd_server.analysis.words import Hashes
+from memoryd_server.analysis.words import Chunks, Hashes
 from memoryd_server.errors import Unavailable
 from memoryd_server.indexes.fields import Fields
 from memoryd_server.indexes.scan import Scan
@@ -29,12 +29,16 @@ T = TypeVar("T")
 # Replaced rows are dropped once they are this share of all, so searches never wade through many.
 _MOST_DEAD = 0.2
 _FEW_DEAD = 64
+_IMPORT_ROWS = 100
+_MOST_CHUNKS = 200_000
 
 
 class EmbeddedIndex:
     def __init__(self, settings: Settings, store_identity: str) -> None:
         self._folder = settings.data
         self._shelves: dict[int, _Shelf] = {}
+        # The words that the latest import has met, until its space next loses any text.
+        self._chunks: dict[int, Chunks] = {}
 
     def position(self, space: Space) -> int | None:
         shelf = self._shelves.get(space.number)
@@ -43,10 +47,14 @@ class EmbeddedIndex:
     def apply(
         self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
     ) -> None:
-        shelf, documents, fields = self._shelf(space), Documents(records), Fields(records)
+        chunks = self._chunks.pop(space.number, None) or Chunks()
+        shelf, fields = self._shelf(space), Fields(records)
+        documents = Documents(records, chunks=chunks)
         with shelf.lock:
             try:
-                shelf.apply(documents, fields, np.array(removed, np.int64))
+                erased = shelf.apply(documents, fields, np.array(removed, np.int64))
+                if not erased and len(records) >= _IMPORT_ROWS and len(chunks) < _MOST_CHUNKS:
+                    self._chunks = {space.number: chunks}
             except BaseException:
                 # Half a change cannot be undone, but the space can be built again.
                 shelf.position = None
@@ -69,6 +77,7 @@ class EmbeddedIndex:
 
     def drop(self, number: int) -> None:
         self._shelves.pop(number, None)
+        self._chunks.pop(number, None)
 
     def check(self) -> None:
         pass
@@ -123,14 +132,14 @@ class _Shelf:
         mask[self.rows(np.array(test.keys, np.int64))] = True
         return mask
 
-    def apply(self, documents: Documents, fields: Fields, removed: KeyArray) -> None:
+    def apply(self, documents: Documents, fields: Fields, removed: KeyArray) -> bool:
+        """Returns whether any memory was replaced or removed."""
         self.version += 1
         keys, first = documents["key"], len(self.documents)
         dying = self.rows(np.concatenate((keys, removed)))
         self._alive.values[dying] = False
         self._dead += len(dying)
-        if len(removed):
-            self._wipe_vectors(dying)
+        self._wipe_vectors(dying)
 
         places = self._places(keys)
         rows = np.arange(first, first + len(keys), dtype=np.int32)
@@ -144,13 +153,16 @@ class _Shelf:
         if self._dead > _FEW_DEAD + _MOST_DEAD * len(self.documents):
             self._compact()
         self.scan.follow(self.documents.vectors.values)
+        return len(dying) > 0
 
     def _wipe_vectors(self, rows: Rows) -> None:
         """Vectors give their text away, and may be in a file."""
-        vectors = self.documents.vectors
-        zero = np.zeros_like(vectors.values[:1])
-        for row in self.documents.vector_rows(rows).tolist():
-            vectors.put(row, zero)
+        if not len(rows):
+            return
+        vectors, places = self.documents.vectors, np.sort(self.documents.vector_rows(rows))
+        for run in np.split(places, (np.diff(places) != 1).nonzero()[0] + 1):
+            if len(run):
+                vectors.put(run[0], np.zeros((len(run), vectors.values.shape[1]), np.float32))
 
     def _compact(self) -> None:
         kept = self._alive.values

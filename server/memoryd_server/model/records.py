@@ -1,8 +1,13 @@
 """Spaces and memories as a store holds them."""
 
+from collections.abc import Iterable
+
+from collections.abc import Sequence
+
 import msgspec
 
 from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.model.vectors import Floats
 
 DEFAULT_SPACE = "default"
 _ARRIVAL_BITS = 36
@@ -25,7 +30,7 @@ class Space(msgspec.Struct):
     # number is the epoch that page tokens and index positions carry.
     number: int
     tenant: str
-    # None while a restore fills the space, and once it waits to be erased.
+    # None while a restore or a reembed fills the space, and once it waits to be erased.
     name: str | None
     model: str
     vector_size: int
@@ -37,6 +42,10 @@ class Space(msgspec.Struct):
     arrivals: int = 0
     # A space without a name is erased once this time has passed.
     keep_until: int = 0
+    # The number of the space that a reembed is filling to take this one's place, or 0.
+    successor: int = 0
+    # Writes wait until this time, so that a reembed can finish.
+    paused_until: int = 0
 
     @property
     def shape(self) -> Shape:
@@ -51,6 +60,11 @@ class Space(msgspec.Struct):
     def next_key(self) -> int:
         return (self.number << _ARRIVAL_BITS) + self.arrivals
 
+    def keys_in(self, other: "Space", keys: Iterable[int]) -> list[int]:
+        """The keys with the same places in another space's order of arrival."""
+        shift = other.keys.start - self.keys.start
+        return [key + shift for key in keys]
+
     def take_key(self) -> int:
         key = self.next_key
         self.arrivals += 1
@@ -61,3 +75,5 @@ class Record(msgspec.Struct, gc=False):
     # Unique in the store, rising with arrival, kept across updates, and never used again.
     key: int
     memory: Memory
+    # The memory's vectors, if a write has already had to make arrays of them.
+    windows: Sequence[Floats] = ()

@@ -23,9 +23,10 @@ def array(values: Sequence[float]) -> Floats:
 
 def of(memory: Memory) -> list[Floats]:
     """A row for each window."""
-    if not memory.vector:
+    first, extras = memory.vector, memory.extra_vectors
+    if not first:
         return []
-    return [array(memory.vector), *(array(extra.values) for extra in memory.extra_vectors)]
+    return [array(first), *(array(extra.values) for extra in extras)] if extras else [array(first)]
 
 
 def check(field: str, vector: Floats, size: int) -> None:
@@ -38,17 +39,18 @@ def check(field: str, vector: Floats, size: int) -> None:
     if len(vector) > limits.VECTOR_SIZE:
         raise over_limit(field, limits.VECTOR_SIZE, "numbers")
     # The extremes are NaN or infinite if any number is, and cost less to find.
-    if not (math.isfinite(vector[vector.argmax()]) and math.isfinite(vector[vector.argmin()])):
+    if not math.isfinite(vector.item(vector.argmax()) - vector.item(vector.argmin())):
         raise invalid(field, "holds NaN or infinity")
 
 
-def normalise(memory: Memory, model: str, size: int) -> int:
-    """Checks a memory's vectors against its space. Returns the size that the space then has."""
-    if not memory.vector:
+def normalise(memory: Memory, model: str, size: int) -> list[Floats]:
+    """Checks a memory's vectors against its space, and returns them."""
+    rows = of(memory)
+    if not rows:
         if memory.extra_vectors:
             raise invalid("extra_vectors", "needs vector to be set too")
         clear(memory)
-        return size
+        return rows
     label = memory.vector_model
     if label and label != model:
         source = quoted(model) if model else "its callers"
@@ -57,12 +59,11 @@ def normalise(memory: Memory, model: str, size: int) -> int:
             f"vector_model is {quoted(label)}, but the space's vectors come from {source}. "
             "Leave the vector out, or use another space.",
         )
-    first = array(memory.vector)
-    check("vector", first, size)
-    for extra in memory.extra_vectors:
-        check("extra_vectors", array(extra.values), len(first))
+    check("vector", rows[0], size)
+    for extra in rows[1:]:
+        check("extra_vectors", extra, len(rows[0]))
     memory.vector_digest = digest(memory) if label else ""
-    return len(first)
+    return rows
 
 
 def unit(rows: Floats) -> Floats:
