@@ -75,7 +75,7 @@ def encode_memory(memory: MemoryLike) -> memory_pb2.Memory:
         tags=None if memory.tags is None else listed("tags", memory.tags) or None,
         kind=memory.kind or None,
         importance=memory.importance,
-        metadata_json=_encode_metadata(memory.metadata) if memory.metadata else None,
+        metadata_json=_encode_metadata(memory.metadata),
         source=memory.source,
         thread=memory.thread,
         vector_model=memory.vector_model or None,
@@ -141,7 +141,9 @@ _to_json = json.JSONEncoder(
 ).encode
 
 
-def _encode_metadata(metadata: Mapping[str, Any]) -> str:
+def _encode_metadata(metadata: Mapping[str, Any] | None) -> str | None:
+    if metadata is None or metadata == {}:
+        return None
     try:
         text = _to_json(metadata)
     except (TypeError, ValueError, RecursionError) as error:
