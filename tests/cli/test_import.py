@@ -1,0 +1,103 @@
+import json
+import re
+
+import pytest
+
+ROW = '{"id": "007", "content": "Zoë"}\n'
+
+
+def reports(stderr):
+    return {int(line): cause for line, cause in re.findall(r"rows\.jsonl:(\d+): (.*)", stderr)}
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "rows.jsonl"
+
+
+def test_half_a_surrogate_pair_and_nul_are_each_stored_or_reported_by_line(memoryd, client, file):
+    contents = {"1": "first", "2": "half \ud83d", "3": "nul \x00", "4": "last"}
+    file.write_text("\n".join(json.dumps({"id": id, "content": contents[id]}) for id in contents))
+    reported = reports(memoryd("import", file, status=1).stderr)
+    stored = {memory.id: memory.content for memory in client.list()}
+    assert stored == {id: text for id, text in contents.items() if int(id) not in reported}
+    assert {"1", "4"} <= stored.keys()
+
+
+def test_bad_rows_are_reported_by_line_and_cause_and_the_others_are_stored(memoryd, client, file):
+    bad = {
+        b'{"content": "cut': "JSON",
+        b"[1]": "not an object",
+        b'{"content": "caf\xe9"}': "--encoding",
+        b'{"content": "x", "tags": "a,b"}': "tags",
+        b'{"content": "x", "create_time": "01/02/2024"}': "create_time",
+        b'{"content": "x", "importance": 9}': "importance",
+        b'{"content": "x", "metadata": 0}': "metadata",
+        b'{"content": "x", "Scope": "/a"}': "'scope'",
+        b'{"content": "x", "team": 1, "metadata": {"team": 2}}': "team",
+        b'{"content": "other", "id": "007"}': "earlier row",
+    }
+    # The filler puts the bad rows in a later batch than the first.
+    filler = [b'{"content": "%s"}' % (b"word " * 2000)] * 20
+    file.write_bytes(b"\n".join([ROW.encode(), *filler, *bad, b'{"content": "last"}']))
+    result = memoryd("import", file, "--json", status=1)
+    causes = reports(result.stderr)
+    assert sorted(causes) == list(range(23, 33))
+    for line, expected in enumerate(bad.values(), 23):
+        assert expected in causes[line]
+    assert json.loads(result.stdout) == {"imported_count": 22, "rejected_count": 10}
+    assert (client.count(), client.get("007").content) == (22, "Zoë")
+
+
+def test_other_keys_are_kept_as_metadata_and_named_once(memoryd, client):
+    rows = '{"id": 1, "content": "x", "team": "a", "scope": null}\n{"content": "y", "team": "b"}'
+    assert memoryd("import", "-", input=rows).stderr.count("'team'") == 1
+    assert client.get("1").metadata == {"team": "a"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "options"), [("utf-8-sig", []), ("utf-16", ["--encoding", "utf-16"])]
+)
+def test_files_saved_on_windows_are_read(memoryd, client, file, encoding, options):
+    file.write_text(ROW + "\n", encoding, newline="\r\n")
+    result = memoryd("import", file, *options)
+    assert (result.stdout, result.stderr) == ("Imported 1 memory.\n", "")
+    assert client.get("007").content == "Zoë"
+
+
+def test_a_missing_file_stops_the_import_before_it_stores_anything(memoryd, client, file):
+    file.write_text(ROW, "utf-8")
+    memoryd("import", file, "missing.jsonl", status=1)
+    assert client.count() == 0
+
+
+def test_an_export_imports_to_identical_memories(memoryd, tenant):
+    row = {
+        "id": "007",
+        "content": "Zoë\n北京 \u2028 \x85",
+        "scope": "/a/b",
+        "tags": ["x", "y"],
+        "kind": "fact",
+        "importance": 0.0,
+        "metadata": {"big": 2**70 + 1, "i": 1, "f": 1.0, "tiny": 5e-324, "a.b": [None, {}]},
+        "source": "me",
+        "thread": "t",
+        "create_time": "1969-12-31T23:59:59.123456789Z",
+        "expire_time": "2999-01-01T00:00:00.000000001Z",
+        "vector": [0.10000000149011612, -0.0],
+        "extra_vectors": [[1.0, 0.25]],
+    }
+    memoryd("import", "-", input=json.dumps(row))
+    exported = memoryd("export", "--with-vectors").stdout
+    assert repr(json.loads(exported)) == repr(row)
+    memoryd("import", "-", "--tenant", f"{tenant}-copy", input=exported)
+    assert memoryd("export", "--with-vectors", "--tenant", f"{tenant}-copy").stdout == exported
+    assert "--with-vectors" in memoryd("export").stderr
+
+
+def test_computed_vectors_keep_their_origin_through_export_and_import(memoryd, client, tenant):
+    client.commit([{"content": "text", "vector": [1, 0], "vector_model": "some/model"}])
+    exported = memoryd("export", "--with-vectors").stdout
+    assert json.loads(exported)["vector_model"] == "some/model"
+    memoryd("import", "-", "--tenant", f"{tenant}-copy", input=exported)
+    assert memoryd("export", "--with-vectors", "--tenant", f"{tenant}-copy").stdout == exported
