@@ -30,13 +30,14 @@ lint: .venv/.lint
 
 # The descriptor set keeps the protos' comments, for reflection to serve.
 generate: $(UV)
-	rm -f $(STUBS)/memoryd/v1/*_pb2*
 	$(PROTOC) --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \
 		--descriptor_set_out=$(CONTRACT) --include_source_info $(PROTOS)
 	$(PROTOC) --grpc_python_out=$(STUBS) --mypy_grpc_out=quiet:$(STUBS) \
 		$(filter %_service.proto,$(PROTOS))
 
-check-generated: generate
+check-generated:
+	rm -f $(STUBS)/memoryd/v1/*_pb2*
+	$(MAKE) generate
 	@test -z "$$(git status --porcelain $(STUBS)/memoryd/v1 $(CONTRACT) | tee /dev/stderr)" \
 		|| { echo "The stubs are stale: run 'make generate' and commit the result."; exit 1; }
 
@@ -51,7 +52,7 @@ lock: $(UV)
 	@touch $@
 
 .venv/.dev: .venv/.run
-	$(INSTALL) --editable '.[conformance,edge,postgres,s3]' --group dev
+	$(INSTALL) --editable '.[conformance,edge,parquet,postgres,redis,s3]' --group dev
 	@touch $@
 
 .venv/.lint: .venv/.dev

@@ -1,5 +1,6 @@
 """Finds the nearest unit vectors: a SIMD scan of 4-bit codes, then exact scores for the best."""
 
+import math
 from typing import Any
 
 import faiss
@@ -19,9 +20,9 @@ _TRAINING_ROWS = 2048
 # The newest rows are scanned exactly until there are enough to be worth coding.
 _LONGEST_TAIL = 128
 _CODED_AT_ONCE = 8192
-_FIRST_DEPTH = 96
-# How many standard deviations of the codes' error must part the hits from the unscored rows.
-_MARGIN = 2.0
+_FIRST_DEPTH = 160
+# The share of hits that a search may expect to miss.
+_MISSED_SHARE = 0.01
 
 
 class Scan:
@@ -88,12 +89,29 @@ class Scan:
 
 
 def _settled(rough: Floats, exact: Floats, limit: int) -> bool:
-    """Whether an unscored row is unlikely to beat a hit, going by the errors seen so far."""
+    """Whether few unscored rows would beat a hit, going by the scored ones.
+
+    The codes' errors are taken to be normal, and rows to grow exponentially more numerous as the
+    rough score falls. Data that the codes serve badly is so searched deeper, or exactly.
+    """
     errors = exact - rough
     bias = errors.sum() / len(errors)
     errors -= bias
-    spread = (errors @ errors / len(errors)) ** 0.5
-    return bool(rough[-1] + bias + _MARGIN * spread < np.partition(exact, -limit)[-limit])
+    spread = math.sqrt(errors @ errors / len(errors)) + 1e-9
+    # Both in standard deviations of the error.
+    margin = (np.partition(exact, -limit).item(-limit) - rough.item(-1) - bias) / spread
+    # How far the rough score falls as the rows double: overall, or at the edge of a cluster.
+    half, edge = rough.item(len(rough) // 2), rough.item(len(rough) * 7 // 10)
+    doubling = min(half - rough.item(-1), 2 * (edge - rough.item(-1))) / spread
+    if doubling < 0.05 or margin <= 0:
+        return False
+    growth = math.log(2) / doubling
+    reach = math.exp(growth * (growth / 2 - margin)) * _above(margin - growth) - _above(margin)
+    return len(rough) * reach < _MISSED_SHARE * limit
+
+
+def _above(deviations: float) -> float:
+    return math.erfc(deviations / math.sqrt(2)) / 2
 
 
 def _padded(rows: Floats) -> NDArray[np.float32]:

@@ -22,6 +22,10 @@ _CALL_WORKERS = 64
 
 class Server:
     def __init__(self, engine: Engine, listen: str, *, share_port: bool = False) -> None:
+        # gRPC would take a missing port for 443, and a number that is too large for another.
+        host, _, port = listen.rpartition(":")
+        if not (host.startswith("unix") or (host and port.isdecimal() and int(port) < 2**16)):
+            raise SetupError(f"--listen must be HOST:PORT or unix:PATH, not {listen!r}")
         self.engine = engine
         self._workers = ThreadPoolExecutor(limits.STREAMS + _CALL_WORKERS, "call")
         self._read_ahead = ThreadPoolExecutor(limits.STREAMS, "read-ahead")
@@ -38,15 +42,13 @@ class Server:
         )
         self._register()
         try:
-            port = self.grpc.add_insecure_port(listen)
+            bound = self.grpc.add_insecure_port(listen)
         except RuntimeError:
             raise SetupError(
                 f"cannot listen on {listen}: the port is in use, or the address is not this "
                 "machine's. Stop the other server, or choose another with --listen HOST:PORT."
             ) from None
-        self.address = (
-            listen if listen.startswith("unix") else f"{listen.rpartition(':')[0]}:{port}"
-        )
+        self.address = listen if host.startswith("unix") else f"{host}:{bound}"
 
     def _register(self) -> None:
         # Handlers take a Call where the generated base classes expect gRPC's context.

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ememoryd/v1/admin_service.proto\x12\nmemoryd.v1\"V\n\x05Space\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bvector_size\x18\x02 \x01(\x05\x12\x14\n\x0cvector_model\x18\x03 \x01(\t\x12\x14\n\x0cmemory_count\x18\x04 \x01(\x03\"s\n\x12\x43reateSpaceRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x13\n\x0bvector_size\x18\x02 \x01(\x05\x12\x13\n\x0bown_vectors\x18\x03 \x01(\x08\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"7\n\x13\x43reateSpaceResponse\x12 \n\x05space\x18\x01 \x01(\x0b\x32\x11.memoryd.v1.Space\":\n\x11ListSpacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"P\n\x12ListSpacesResponse\x12!\n\x06spaces\x18\x01 \x03(\x0b\x32\x11.memoryd.v1.Space\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"5\n\x10\x44ropSpaceRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"<\n\x11\x44ropSpaceResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\x32\xf5\x01\n\x0c\x41\x64minService\x12N\n\x0b\x43reateSpace\x12\x1e.memoryd.v1.CreateSpaceRequest\x1a\x1f.memoryd.v1.CreateSpaceResponse\x12K\n\nListSpaces\x12\x1d.memoryd.v1.ListSpacesRequest\x1a\x1e.memoryd.v1.ListSpacesResponse\x12H\n\tDropSpace\x12\x1c.memoryd.v1.DropSpaceRequest\x1a\x1d.memoryd.v1.DropSpaceResponseB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ememoryd/v1/admin_service.proto\x12\nmemoryd.v1\"V\n\x05Space\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bvector_size\x18\x02 \x01(\x05\x12\x14\n\x0cvector_model\x18\x03 \x01(\t\x12\x14\n\x0cmemory_count\x18\x04 \x01(\x03\"s\n\x12\x43reateSpaceRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x13\n\x0bvector_size\x18\x02 \x01(\x05\x12\x13\n\x0bown_vectors\x18\x03 \x01(\x08\x12\x10\n\x08\x65xist_ok\x18\x04 \x01(\x08\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"7\n\x13\x43reateSpaceResponse\x12 \n\x05space\x18\x01 \x01(\x0b\x32\x11.memoryd.v1.Space\":\n\x11ListSpacesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"P\n\x12ListSpacesResponse\x12!\n\x06spaces\x18\x01 \x03(\x0b\x32\x11.memoryd.v1.Space\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"5\n\x10\x44ropSpaceRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"<\n\x11\x44ropSpaceResponse\x12\x15\n\rdeleted_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"3\n\x12VerifyIndexRequest\x12\r\n\x05space\x18\x01 \x01(\t\x12\x0e\n\x06repair\x18\x02 \x01(\x08\"\x81\x01\n\x13VerifyIndexResponse\x12\x14\n\x0cmemory_count\x18\x01 \x01(\x03\x12\x15\n\rmissing_count\x18\x02 \x01(\x03\x12\x13\n\x0bstray_count\x18\x03 \x01(\x03\x12\x16\n\x0eoutdated_count\x18\x04 \x01(\x03\x12\x10\n\x08repaired\x18\x05 \x01(\x08\x32\xc5\x02\n\x0c\x41\x64minService\x12N\n\x0b\x43reateSpace\x12\x1e.memoryd.v1.CreateSpaceRequest\x1a\x1f.memoryd.v1.CreateSpaceResponse\x12K\n\nListSpaces\x12\x1d.memoryd.v1.ListSpacesRequest\x1a\x1e.memoryd.v1.ListSpacesResponse\x12H\n\tDropSpace\x12\x1c.memoryd.v1.DropSpaceRequest\x1a\x1d.memoryd.v1.DropSpaceResponse\x12N\n\x0bVerifyIndex\x12\x1e.memoryd.v1.VerifyIndexRequest\x1a\x1f.memoryd.v1.VerifyIndexResponseB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,6 +46,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DROPSPACEREQUEST']._serialized_end=503
   _globals['_DROPSPACERESPONSE']._serialized_start=505
   _globals['_DROPSPACERESPONSE']._serialized_end=565
-  _globals['_ADMINSERVICE']._serialized_start=568
-  _globals['_ADMINSERVICE']._serialized_end=813
+  _globals['_VERIFYINDEXREQUEST']._serialized_start=567
+  _globals['_VERIFYINDEXREQUEST']._serialized_end=618
+  _globals['_VERIFYINDEXRESPONSE']._serialized_start=621
+  _globals['_VERIFYINDEXRESPONSE']._serialized_end=750
+  _globals['_ADMINSERVICE']._serialized_start=753
+  _globals['_ADMINSERVICE']._serialized_end=1078
 # @@protoc_insertion_point(module_scope)

@@ -190,3 +190,59 @@ class DropSpaceResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["deleted_count", b"deleted_count", "revision", b"revision"]) -> None: ...
 
 global___DropSpaceResponse = DropSpaceResponse
+
+@typing.final
+class VerifyIndexRequest(google.protobuf.message.Message):
+    """Names a space to check."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SPACE_FIELD_NUMBER: builtins.int
+    REPAIR_FIELD_NUMBER: builtins.int
+    space: builtins.str
+    """"default" when empty."""
+    repair: builtins.bool
+    """If they differ, build the space's index again from the store. Searches wait for that."""
+    def __init__(
+        self,
+        *,
+        space: builtins.str = ...,
+        repair: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["repair", b"repair", "space", b"space"]) -> None: ...
+
+global___VerifyIndexRequest = VerifyIndexRequest
+
+@typing.final
+class VerifyIndexResponse(google.protobuf.message.Message):
+    """How the index differed from the store, before any repair."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MEMORY_COUNT_FIELD_NUMBER: builtins.int
+    MISSING_COUNT_FIELD_NUMBER: builtins.int
+    STRAY_COUNT_FIELD_NUMBER: builtins.int
+    OUTDATED_COUNT_FIELD_NUMBER: builtins.int
+    REPAIRED_FIELD_NUMBER: builtins.int
+    memory_count: builtins.int
+    """The memories in the store, with those that have expired and are not yet erased."""
+    missing_count: builtins.int
+    """In the store and not in the index."""
+    stray_count: builtins.int
+    """In the index and not in the store."""
+    outdated_count: builtins.int
+    """In both, at different revisions."""
+    repaired: builtins.bool
+    """The index was built again, and a second comparison found no difference."""
+    def __init__(
+        self,
+        *,
+        memory_count: builtins.int = ...,
+        missing_count: builtins.int = ...,
+        stray_count: builtins.int = ...,
+        outdated_count: builtins.int = ...,
+        repaired: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["memory_count", b"memory_count", "missing_count", b"missing_count", "outdated_count", b"outdated_count", "repaired", b"repaired", "stray_count", b"stray_count"]) -> None: ...
+
+global___VerifyIndexResponse = VerifyIndexResponse

@@ -50,6 +50,11 @@ class AdminServiceStub(object):
                 request_serializer=memoryd_dot_v1_dot_admin__service__pb2.DropSpaceRequest.SerializeToString,
                 response_deserializer=memoryd_dot_v1_dot_admin__service__pb2.DropSpaceResponse.FromString,
                 _registered_method=True)
+        self.VerifyIndex = channel.unary_unary(
+                '/memoryd.v1.AdminService/VerifyIndex',
+                request_serializer=memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexRequest.SerializeToString,
+                response_deserializer=memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer(object):
@@ -77,6 +82,14 @@ class AdminServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def VerifyIndex(self, request, context):
+        """Compares a space's memories in the store with the index of the server that answers. It reads
+        the whole space, while writes go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -94,6 +107,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.DropSpace,
                     request_deserializer=memoryd_dot_v1_dot_admin__service__pb2.DropSpaceRequest.FromString,
                     response_serializer=memoryd_dot_v1_dot_admin__service__pb2.DropSpaceResponse.SerializeToString,
+            ),
+            'VerifyIndex': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyIndex,
+                    request_deserializer=memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexRequest.FromString,
+                    response_serializer=memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -178,6 +196,33 @@ class AdminService(object):
             '/memoryd.v1.AdminService/DropSpace',
             memoryd_dot_v1_dot_admin__service__pb2.DropSpaceRequest.SerializeToString,
             memoryd_dot_v1_dot_admin__service__pb2.DropSpaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VerifyIndex(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/memoryd.v1.AdminService/VerifyIndex',
+            memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexRequest.SerializeToString,
+            memoryd_dot_v1_dot_admin__service__pb2.VerifyIndexResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,14 @@ class AdminServiceStub:
     ]
     """Erases a space with all its memories. "default" is left empty, as if never written to."""
 
+    VerifyIndex: grpc.UnaryUnaryMultiCallable[
+        memoryd.v1.admin_service_pb2.VerifyIndexRequest,
+        memoryd.v1.admin_service_pb2.VerifyIndexResponse,
+    ]
+    """Compares a space's memories in the store with the index of the server that answers. It reads
+    the whole space, while writes go on.
+    """
+
 class AdminServiceAsyncStub:
     """Manages the spaces of the tenant named by the x-tenant-id header."""
 
@@ -59,6 +67,14 @@ class AdminServiceAsyncStub:
         memoryd.v1.admin_service_pb2.DropSpaceResponse,
     ]
     """Erases a space with all its memories. "default" is left empty, as if never written to."""
+
+    VerifyIndex: grpc.aio.UnaryUnaryMultiCallable[
+        memoryd.v1.admin_service_pb2.VerifyIndexRequest,
+        memoryd.v1.admin_service_pb2.VerifyIndexResponse,
+    ]
+    """Compares a space's memories in the store with the index of the server that answers. It reads
+    the whole space, while writes go on.
+    """
 
 class AdminServiceServicer(metaclass=abc.ABCMeta):
     """Manages the spaces of the tenant named by the x-tenant-id header."""
@@ -86,5 +102,15 @@ class AdminServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[memoryd.v1.admin_service_pb2.DropSpaceResponse, collections.abc.Awaitable[memoryd.v1.admin_service_pb2.DropSpaceResponse]]:
         """Erases a space with all its memories. "default" is left empty, as if never written to."""
+
+    @abc.abstractmethod
+    def VerifyIndex(
+        self,
+        request: memoryd.v1.admin_service_pb2.VerifyIndexRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[memoryd.v1.admin_service_pb2.VerifyIndexResponse, collections.abc.Awaitable[memoryd.v1.admin_service_pb2.VerifyIndexResponse]]:
+        """Compares a space's memories in the store with the index of the server that answers. It reads
+        the whole space, while writes go on.
+        """
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

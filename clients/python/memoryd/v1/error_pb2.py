@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16memoryd/v1/error.proto\x12\nmemoryd.v1\"T\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\x05\x12\'\n\x06reason\x18\x02 \x01(\x0e\x32\x17.memoryd.v1.ErrorReason\x12\x0f\n\x07message\x18\x03 \x01(\t*\xf9\x04\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45RROR_REASON_INVALID_FIELD\x10\x01\x12%\n!ERROR_REASON_VECTOR_SIZE_MISMATCH\x10\x02\x12\"\n\x1e\x45RROR_REASON_REVISION_MISMATCH\x10\x03\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x04\x12$\n ERROR_REASON_BACKEND_UNAVAILABLE\x10\x05\x12 \n\x1c\x45RROR_REASON_SPACE_NOT_FOUND\x10\x06\x12\x1d\n\x19\x45RROR_REASON_SPACE_EXISTS\x10\x07\x12!\n\x1d\x45RROR_REASON_MEMORY_NOT_FOUND\x10\x08\x12\"\n\x1e\x45RROR_REASON_REQUEST_ID_REUSED\x10\t\x12#\n\x1f\x45RROR_REASON_INVALID_PAGE_TOKEN\x10\n\x12\x1f\n\x1b\x45RROR_REASON_MODEL_MISMATCH\x10\x0b\x12\"\n\x1e\x45RROR_REASON_EMBEDDER_UNUSABLE\x10\x0c\x12!\n\x1d\x45RROR_REASON_INVALID_SNAPSHOT\x10\r\x12!\n\x1d\x45RROR_REASON_TENANT_NOT_EMPTY\x10\x0e\x12!\n\x1d\x45RROR_REASON_TOO_MANY_STREAMS\x10\x0f\x12\x1d\n\x19\x45RROR_REASON_STORAGE_FULL\x10\x10\x12 \n\x1c\x45RROR_REASON_STORAGE_CORRUPT\x10\x11\x42\x31\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16memoryd/v1/error.proto\x12\nmemoryd.v1\"T\n\tRejection\x12\r\n\x05index\x18\x01 \x01(\x05\x12\'\n\x06reason\x18\x02 \x01(\x0e\x32\x17.memoryd.v1.ErrorReason\x12\x0f\n\x07message\x18\x03 \x01(\t*\xe9\x06\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x45RROR_REASON_INVALID_FIELD\x10\x01\x12%\n!ERROR_REASON_VECTOR_SIZE_MISMATCH\x10\x02\x12\"\n\x1e\x45RROR_REASON_REVISION_MISMATCH\x10\x03\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x04\x12$\n ERROR_REASON_BACKEND_UNAVAILABLE\x10\x05\x12 \n\x1c\x45RROR_REASON_SPACE_NOT_FOUND\x10\x06\x12\x1d\n\x19\x45RROR_REASON_SPACE_EXISTS\x10\x07\x12!\n\x1d\x45RROR_REASON_MEMORY_NOT_FOUND\x10\x08\x12\"\n\x1e\x45RROR_REASON_REQUEST_ID_REUSED\x10\t\x12#\n\x1f\x45RROR_REASON_INVALID_PAGE_TOKEN\x10\n\x12\x1f\n\x1b\x45RROR_REASON_MODEL_MISMATCH\x10\x0b\x12\"\n\x1e\x45RROR_REASON_EMBEDDER_UNUSABLE\x10\x0c\x12!\n\x1d\x45RROR_REASON_INVALID_SNAPSHOT\x10\r\x12!\n\x1d\x45RROR_REASON_TENANT_NOT_EMPTY\x10\x0e\x12!\n\x1d\x45RROR_REASON_TOO_MANY_STREAMS\x10\x0f\x12\x1d\n\x19\x45RROR_REASON_STORAGE_FULL\x10\x10\x12 \n\x1c\x45RROR_REASON_STORAGE_CORRUPT\x10\x11\x12\x1f\n\x1b\x45RROR_REASON_NO_LONGER_KEPT\x10\x12\x12$\n ERROR_REASON_INVALID_WATCH_TOKEN\x10\x13\x12#\n\x1f\x45RROR_REASON_ARTIFACT_NOT_FOUND\x10\x14\x12\"\n\x1e\x45RROR_REASON_CHECKSUM_MISMATCH\x10\x15\x12!\n\x1d\x45RROR_REASON_SCHEMA_VIOLATION\x10\x16\x12\x19\n\x15\x45RROR_REASON_CONFLICT\x10\x17\x12 \n\x1c\x45RROR_REASON_REFUSED_BY_HOOK\x10\x18\x42\x31\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,7 +33,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\nmemoryd.v1P\001Z\024memoryd/v1;memorydv1\252\002\nMemoryd.V1'
   _globals['_ERRORREASON']._serialized_start=125
-  _globals['_ERRORREASON']._serialized_end=758
+  _globals['_ERRORREASON']._serialized_end=998
   _globals['_REJECTION']._serialized_start=38
   _globals['_REJECTION']._serialized_end=122
 # @@protoc_insertion_point(module_scope)

@@ -42,7 +42,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_SPACE_EXISTS: _ErrorReason.ValueType  # 7
     """ALREADY_EXISTS. The tenant has a space of this name."""
     ERROR_REASON_MEMORY_NOT_FOUND: _ErrorReason.ValueType  # 8
-    """NOT_FOUND. The memory to patch does not exist."""
+    """NOT_FOUND. A memory that the call needs does not exist."""
     ERROR_REASON_REQUEST_ID_REUSED: _ErrorReason.ValueType  # 9
     """INVALID_ARGUMENT. The request_id was used before, with another payload."""
     ERROR_REASON_INVALID_PAGE_TOKEN: _ErrorReason.ValueType  # 10
@@ -65,6 +65,24 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """RESOURCE_EXHAUSTED. The server's disk is full."""
     ERROR_REASON_STORAGE_CORRUPT: _ErrorReason.ValueType  # 17
     """DATA_LOSS. The store's files are damaged."""
+    ERROR_REASON_NO_LONGER_KEPT: _ErrorReason.ValueType  # 18
+    """OUT_OF_RANGE. The version, or the position of a watch, is no longer kept. Read the present
+    state, and go on from there.
+    """
+    ERROR_REASON_INVALID_WATCH_TOKEN: _ErrorReason.ValueType  # 19
+    """INVALID_ARGUMENT. The watch token is damaged, or is of another tenant, space or filter."""
+    ERROR_REASON_ARTIFACT_NOT_FOUND: _ErrorReason.ValueType  # 20
+    """NOT_FOUND. The space has no artifact with this key."""
+    ERROR_REASON_CHECKSUM_MISMATCH: _ErrorReason.ValueType  # 21
+    """INVALID_ARGUMENT. An upload's bytes do not match the size or the SHA-256 that it gave."""
+    ERROR_REASON_SCHEMA_VIOLATION: _ErrorReason.ValueType  # 22
+    """INVALID_ARGUMENT. Metadata does not meet the schema in its space's policy."""
+    ERROR_REASON_CONFLICT: _ErrorReason.ValueType  # 23
+    """ABORTED. Another write came first: the memory is already superseded, the new id is taken, or
+    the artifact changed during its download. Read it again.
+    """
+    ERROR_REASON_REFUSED_BY_HOOK: _ErrorReason.ValueType  # 24
+    """PERMISSION_DENIED. One of the server's hooks refused the call."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call or an item failed. A failed call carries the name, without its ERROR_REASON_
@@ -91,7 +109,7 @@ ERROR_REASON_SPACE_NOT_FOUND: ErrorReason.ValueType  # 6
 ERROR_REASON_SPACE_EXISTS: ErrorReason.ValueType  # 7
 """ALREADY_EXISTS. The tenant has a space of this name."""
 ERROR_REASON_MEMORY_NOT_FOUND: ErrorReason.ValueType  # 8
-"""NOT_FOUND. The memory to patch does not exist."""
+"""NOT_FOUND. A memory that the call needs does not exist."""
 ERROR_REASON_REQUEST_ID_REUSED: ErrorReason.ValueType  # 9
 """INVALID_ARGUMENT. The request_id was used before, with another payload."""
 ERROR_REASON_INVALID_PAGE_TOKEN: ErrorReason.ValueType  # 10
@@ -114,6 +132,24 @@ ERROR_REASON_STORAGE_FULL: ErrorReason.ValueType  # 16
 """RESOURCE_EXHAUSTED. The server's disk is full."""
 ERROR_REASON_STORAGE_CORRUPT: ErrorReason.ValueType  # 17
 """DATA_LOSS. The store's files are damaged."""
+ERROR_REASON_NO_LONGER_KEPT: ErrorReason.ValueType  # 18
+"""OUT_OF_RANGE. The version, or the position of a watch, is no longer kept. Read the present
+state, and go on from there.
+"""
+ERROR_REASON_INVALID_WATCH_TOKEN: ErrorReason.ValueType  # 19
+"""INVALID_ARGUMENT. The watch token is damaged, or is of another tenant, space or filter."""
+ERROR_REASON_ARTIFACT_NOT_FOUND: ErrorReason.ValueType  # 20
+"""NOT_FOUND. The space has no artifact with this key."""
+ERROR_REASON_CHECKSUM_MISMATCH: ErrorReason.ValueType  # 21
+"""INVALID_ARGUMENT. An upload's bytes do not match the size or the SHA-256 that it gave."""
+ERROR_REASON_SCHEMA_VIOLATION: ErrorReason.ValueType  # 22
+"""INVALID_ARGUMENT. Metadata does not meet the schema in its space's policy."""
+ERROR_REASON_CONFLICT: ErrorReason.ValueType  # 23
+"""ABORTED. Another write came first: the memory is already superseded, the new id is taken, or
+the artifact changed during its download. Read it again.
+"""
+ERROR_REASON_REFUSED_BY_HOOK: ErrorReason.ValueType  # 24
+"""PERMISSION_DENIED. One of the server's hooks refused the call."""
 global___ErrorReason = ErrorReason
 
 @typing.final

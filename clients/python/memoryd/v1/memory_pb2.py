@@ -22,11 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17memoryd/v1/memory.proto\x12\nmemoryd.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x03\n\x06Memory\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x0c\n\x04kind\x18\x05 \x01(\t\x12\x17\n\nimportance\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rmetadata_json\x18\x07 \x01(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x12\x0e\n\x06thread\x18\t \x01(\t\x12\x0e\n\x06vector\x18\n \x03(\x02\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08revision\x18\x0e \x01(\x03\x12)\n\rextra_vectors\x18\x0f \x03(\x0b\x32\x12.memoryd.v1.Vector\x12\x14\n\x0cvector_model\x18\x10 \x01(\t\x12\x15\n\rvector_digest\x18\x11 \x01(\tB\r\n\x0b_importance\"\x18\n\x06Vector\x12\x0e\n\x06values\x18\x01 \x03(\x02\"\x87\x01\n\x06\x46ilter\x12\x0e\n\x06scopes\x18\x01 \x03(\t\x12$\n\x05where\x18\x02 \x03(\x0b\x32\x15.memoryd.v1.Condition\x12\"\n\x06\x61ny_of\x18\x03 \x03(\x0b\x32\x12.memoryd.v1.Filter\x12#\n\x07none_of\x18\x04 \x03(\x0b\x32\x12.memoryd.v1.Filter\"\x8a\x02\n\tCondition\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12 \n\x02\x65q\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12 \n\x02lt\x18\x03 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12!\n\x03lte\x18\x04 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12 \n\x02gt\x18\x05 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12!\n\x03gte\x18\x06 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12(\n\x06one_of\x18\x07 \x01(\x0b\x32\x16.memoryd.v1.ScalarListH\x00\x12\x10\n\x06\x65xists\x18\x08 \x01(\x08H\x00\x42\x06\n\x04test\"\xb3\x01\n\x06Scalar\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x10\n\x06number\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04\x66lag\x18\x04 \x01(\x08H\x00\x12*\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x30\n\nnull_value\x18\x06 \x01(\x0e\x32\x1a.google.protobuf.NullValueH\x00\x42\x06\n\x04kind\"0\n\nScalarList\x12\"\n\x06values\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.ScalarB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17memoryd/v1/memory.proto\x12\nmemoryd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x04\n\x06Memory\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x0c\n\x04kind\x18\x05 \x01(\t\x12\x17\n\nimportance\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\rmetadata_json\x18\x07 \x01(\t\x12\x0e\n\x06source\x18\x08 \x01(\t\x12\x0e\n\x06thread\x18\t \x01(\t\x12\x0e\n\x06vector\x18\n \x03(\x02\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08revision\x18\x0e \x01(\x03\x12)\n\rextra_vectors\x18\x0f \x03(\x0b\x32\x12.memoryd.v1.Vector\x12\x14\n\x0cvector_model\x18\x10 \x01(\t\x12\x15\n\rvector_digest\x18\x11 \x01(\t\x12&\n\x03ttl\x18\x12 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06pinned\x18\x13 \x01(\x08\x12\x11\n\tforgotten\x18\x14 \x01(\x08\x12\x15\n\rsuperseded_by\x18\x15 \x01(\t\x12\x0f\n\x07version\x18\x16 \x01(\x03\x12\x12\n\nupdated_by\x18\x17 \x01(\t\x12 \n\x05usage\x18\x18 \x01(\x0b\x32\x11.memoryd.v1.UsageB\r\n\x0b_importance\"\xdc\x01\n\x05Usage\x12\x14\n\x0c\x61\x63\x63\x65ss_count\x18\x01 \x01(\x03\x12/\n\x0b\x61\x63\x63\x65ss_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rsuccess_count\x18\x03 \x01(\x03\x12\x15\n\rfailure_count\x18\x04 \x01(\x03\x12\x11\n\tscore_sum\x18\x05 \x01(\x01\x12\x0f\n\x07quality\x18\x06 \x01(\x01\x12!\n\x14undecayed_importance\x18\x07 \x01(\x01H\x00\x88\x01\x01\x42\x17\n\x15_undecayed_importance\"X\n\x04\x45\x64ge\x12\x0f\n\x07\x66rom_id\x18\x01 \x01(\t\x12\r\n\x05to_id\x18\x02 \x01(\t\x12\x10\n\x08relation\x18\x03 \x01(\t\x12\x13\n\x06weight\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_weight\"\x18\n\x06Vector\x12\x0e\n\x06values\x18\x01 \x03(\x02\"\x87\x01\n\x06\x46ilter\x12\x0e\n\x06scopes\x18\x01 \x03(\t\x12$\n\x05where\x18\x02 \x03(\x0b\x32\x15.memoryd.v1.Condition\x12\"\n\x06\x61ny_of\x18\x03 \x03(\x0b\x32\x12.memoryd.v1.Filter\x12#\n\x07none_of\x18\x04 \x03(\x0b\x32\x12.memoryd.v1.Filter\"\x8a\x02\n\tCondition\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12 \n\x02\x65q\x18\x02 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12 \n\x02lt\x18\x03 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12!\n\x03lte\x18\x04 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12 \n\x02gt\x18\x05 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12!\n\x03gte\x18\x06 \x01(\x0b\x32\x12.memoryd.v1.ScalarH\x00\x12(\n\x06one_of\x18\x07 \x01(\x0b\x32\x16.memoryd.v1.ScalarListH\x00\x12\x10\n\x06\x65xists\x18\x08 \x01(\x08H\x00\x42\x06\n\x04test\"\xb3\x01\n\x06Scalar\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x11\n\x07integer\x18\x02 \x01(\x03H\x00\x12\x10\n\x06number\x18\x03 \x01(\x01H\x00\x12\x0e\n\x04\x66lag\x18\x04 \x01(\x08H\x00\x12*\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x00\x12\x30\n\nnull_value\x18\x06 \x01(\x0e\x32\x1a.google.protobuf.NullValueH\x00\x42\x06\n\x04kind\"0\n\nScalarList\x12\"\n\x06values\x18\x01 \x03(\x0b\x32\x12.memoryd.v1.ScalarB1\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +35,20 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memoryd.v1.memory_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\nmemoryd.v1P\001Z\024memoryd/v1;memorydv1\252\002\nMemoryd.V1'
-  _globals['_MEMORY']._serialized_start=103
-  _globals['_MEMORY']._serialized_end=547
-  _globals['_VECTOR']._serialized_start=549
-  _globals['_VECTOR']._serialized_end=573
-  _globals['_FILTER']._serialized_start=576
-  _globals['_FILTER']._serialized_end=711
-  _globals['_CONDITION']._serialized_start=714
-  _globals['_CONDITION']._serialized_end=980
-  _globals['_SCALAR']._serialized_start=983
-  _globals['_SCALAR']._serialized_end=1162
-  _globals['_SCALARLIST']._serialized_start=1164
-  _globals['_SCALARLIST']._serialized_end=1212
+  _globals['_MEMORY']._serialized_start=135
+  _globals['_MEMORY']._serialized_end=748
+  _globals['_USAGE']._serialized_start=751
+  _globals['_USAGE']._serialized_end=971
+  _globals['_EDGE']._serialized_start=973
+  _globals['_EDGE']._serialized_end=1061
+  _globals['_VECTOR']._serialized_start=1063
+  _globals['_VECTOR']._serialized_end=1087
+  _globals['_FILTER']._serialized_start=1090
+  _globals['_FILTER']._serialized_end=1225
+  _globals['_CONDITION']._serialized_start=1228
+  _globals['_CONDITION']._serialized_end=1494
+  _globals['_SCALAR']._serialized_start=1497
+  _globals['_SCALAR']._serialized_end=1676
+  _globals['_SCALARLIST']._serialized_start=1678
+  _globals['_SCALARLIST']._serialized_end=1726
 # @@protoc_insertion_point(module_scope)

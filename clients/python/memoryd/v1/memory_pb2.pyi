@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.struct_pb2
@@ -39,6 +40,13 @@ class Memory(google.protobuf.message.Message):
     EXTRA_VECTORS_FIELD_NUMBER: builtins.int
     VECTOR_MODEL_FIELD_NUMBER: builtins.int
     VECTOR_DIGEST_FIELD_NUMBER: builtins.int
+    TTL_FIELD_NUMBER: builtins.int
+    PINNED_FIELD_NUMBER: builtins.int
+    FORGOTTEN_FIELD_NUMBER: builtins.int
+    SUPERSEDED_BY_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    UPDATED_BY_FIELD_NUMBER: builtins.int
+    USAGE_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Any text, unique in its space. Generated when empty."""
     content: builtins.str
@@ -69,6 +77,16 @@ class Memory(google.protobuf.message.Message):
     """A digest of the content that computed vectors were made from. It comes with them: send it
     back unchanged, so that edited content is noticed in any tenant.
     """
+    pinned: builtins.bool
+    """Exempts it from decay, pruning and merging."""
+    forgotten: builtins.bool
+    """Hides it from search. All other calls still return it."""
+    superseded_by: builtins.str
+    """The id of the memory that replaced it. Hides it from search, as `forgotten` does."""
+    version: builtins.int
+    """Output only. Counts its versions from 1. A write that changes nothing makes no new one."""
+    updated_by: builtins.str
+    """Output only. The x-user-id of the last write."""
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Labels to filter by."""
@@ -93,6 +111,16 @@ class Memory(google.protobuf.message.Message):
     def extra_vectors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Vector]:
         """Further vectors, such as those of a long text's later windows. The best one scores."""
 
+    @property
+    def ttl(self) -> google.protobuf.duration_pb2.Duration:
+        """Makes expiry slide: each touch, and each write after the first, sets expire_time this far
+        ahead. So does a first write that gives no expire_time.
+        """
+
+    @property
+    def usage(self) -> global___Usage:
+        """Kept by the server. A write's is taken only for a new memory, so that imports keep it."""
+
     def __init__(
         self,
         *,
@@ -113,12 +141,101 @@ class Memory(google.protobuf.message.Message):
         extra_vectors: collections.abc.Iterable[global___Vector] | None = ...,
         vector_model: builtins.str = ...,
         vector_digest: builtins.str = ...,
+        ttl: google.protobuf.duration_pb2.Duration | None = ...,
+        pinned: builtins.bool = ...,
+        forgotten: builtins.bool = ...,
+        superseded_by: builtins.str = ...,
+        version: builtins.int = ...,
+        updated_by: builtins.str = ...,
+        usage: global___Usage | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_importance", b"_importance", "create_time", b"create_time", "expire_time", b"expire_time", "importance", b"importance", "update_time", b"update_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_importance", b"_importance", "content", b"content", "create_time", b"create_time", "expire_time", b"expire_time", "extra_vectors", b"extra_vectors", "id", b"id", "importance", b"importance", "kind", b"kind", "metadata_json", b"metadata_json", "revision", b"revision", "scope", b"scope", "source", b"source", "tags", b"tags", "thread", b"thread", "update_time", b"update_time", "vector", b"vector", "vector_digest", b"vector_digest", "vector_model", b"vector_model"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_importance", b"_importance", "create_time", b"create_time", "expire_time", b"expire_time", "importance", b"importance", "ttl", b"ttl", "update_time", b"update_time", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_importance", b"_importance", "content", b"content", "create_time", b"create_time", "expire_time", b"expire_time", "extra_vectors", b"extra_vectors", "forgotten", b"forgotten", "id", b"id", "importance", b"importance", "kind", b"kind", "metadata_json", b"metadata_json", "pinned", b"pinned", "revision", b"revision", "scope", b"scope", "source", b"source", "superseded_by", b"superseded_by", "tags", b"tags", "thread", b"thread", "ttl", b"ttl", "update_time", b"update_time", "updated_by", b"updated_by", "usage", b"usage", "vector", b"vector", "vector_digest", b"vector_digest", "vector_model", b"vector_model", "version", b"version"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_importance", b"_importance"]) -> typing.Literal["importance"] | None: ...
 
 global___Memory = Memory
+
+@typing.final
+class Usage(google.protobuf.message.Message):
+    """How a memory has been used. It is no part of the memory's versions."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ACCESS_COUNT_FIELD_NUMBER: builtins.int
+    ACCESS_TIME_FIELD_NUMBER: builtins.int
+    SUCCESS_COUNT_FIELD_NUMBER: builtins.int
+    FAILURE_COUNT_FIELD_NUMBER: builtins.int
+    SCORE_SUM_FIELD_NUMBER: builtins.int
+    QUALITY_FIELD_NUMBER: builtins.int
+    UNDECAYED_IMPORTANCE_FIELD_NUMBER: builtins.int
+    access_count: builtins.int
+    """How often it was touched."""
+    success_count: builtins.int
+    """Feedback that it, or a part of it, helped."""
+    failure_count: builtins.int
+    """Feedback that it, or a part of it, did not."""
+    score_sum: builtins.float
+    """The sum of that feedback's scores."""
+    quality: builtins.float
+    """From 0 to 1, and lifts it in ranking: the mean score, times a tenth for each outcome up to
+    ten. 0 below three outcomes.
+    """
+    undecayed_importance: builtins.float
+    """The importance that was written, once decay has lowered it."""
+    @property
+    def access_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When it was last touched."""
+
+    def __init__(
+        self,
+        *,
+        access_count: builtins.int = ...,
+        access_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        success_count: builtins.int = ...,
+        failure_count: builtins.int = ...,
+        score_sum: builtins.float = ...,
+        quality: builtins.float = ...,
+        undecayed_importance: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_undecayed_importance", b"_undecayed_importance", "access_time", b"access_time", "undecayed_importance", b"undecayed_importance"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_undecayed_importance", b"_undecayed_importance", "access_count", b"access_count", "access_time", b"access_time", "failure_count", b"failure_count", "quality", b"quality", "score_sum", b"score_sum", "success_count", b"success_count", "undecayed_importance", b"undecayed_importance"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_undecayed_importance", b"_undecayed_importance"]) -> typing.Literal["undecayed_importance"] | None: ...
+
+global___Usage = Usage
+
+@typing.final
+class Edge(google.protobuf.message.Message):
+    """A directed link between two memories of one space. There is one for each pair and relation."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FROM_ID_FIELD_NUMBER: builtins.int
+    TO_ID_FIELD_NUMBER: builtins.int
+    RELATION_FIELD_NUMBER: builtins.int
+    WEIGHT_FIELD_NUMBER: builtins.int
+    from_id: builtins.str
+    """The subject: the memory that updates, is caused by or is part of the other."""
+    to_id: builtins.str
+    """The object. Not the same as from_id."""
+    relation: builtins.str
+    """Any text; "related_to" when empty. Hybrid search weighs "updates" 1.5, "caused_by" and
+    "result_of" 1.3, "part_of" 0.8, "contradicts" 0.5 and all others 1.
+    """
+    weight: builtins.float
+    """From 0 to 1. 1 when unset."""
+    def __init__(
+        self,
+        *,
+        from_id: builtins.str = ...,
+        to_id: builtins.str = ...,
+        relation: builtins.str = ...,
+        weight: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_weight", b"_weight", "weight", b"weight"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_weight", b"_weight", "from_id", b"from_id", "relation", b"relation", "to_id", b"to_id", "weight", b"weight"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_weight", b"_weight"]) -> typing.Literal["weight"] | None: ...
+
+global___Edge = Edge
 
 @typing.final
 class Vector(google.protobuf.message.Message):

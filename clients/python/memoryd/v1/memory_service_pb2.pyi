@@ -24,6 +24,30 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _ListOrder:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ListOrderEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ListOrder.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    LIST_ORDER_UNSPECIFIED: _ListOrder.ValueType  # 0
+    """Newest create_time first, then by id."""
+    LIST_ORDER_IMPORTANCE: _ListOrder.ValueType  # 1
+    """Most important first, then the last to arrive."""
+    LIST_ORDER_ACCESS_TIME: _ListOrder.ValueType  # 2
+    """Last touched first, and those never touched last. Then the last to arrive."""
+
+class ListOrder(_ListOrder, metaclass=_ListOrderEnumTypeWrapper):
+    """The order of a listing. A memory whose place changes between two pages may be missed or repeated."""
+
+LIST_ORDER_UNSPECIFIED: ListOrder.ValueType  # 0
+"""Newest create_time first, then by id."""
+LIST_ORDER_IMPORTANCE: ListOrder.ValueType  # 1
+"""Most important first, then the last to arrive."""
+LIST_ORDER_ACCESS_TIME: ListOrder.ValueType  # 2
+"""Last touched first, and those never touched last. Then the last to arrive."""
+global___ListOrder = ListOrder
+
 class _SearchMode:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -62,15 +86,25 @@ class UpsertRequest(google.protobuf.message.Message):
     MEMORIES_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     SKIP_INVALID_FIELD_NUMBER: builtins.int
+    DEDUPE_FIELD_NUMBER: builtins.int
+    LINK_SIMILARITY_FIELD_NUMBER: builtins.int
     space: builtins.str
     """Created by its first write."""
     request_id: builtins.str
     """Makes the batch safe to send again."""
     skip_invalid: builtins.bool
     """Store the valid memories and report the others, instead of failing the call."""
+    link_similarity: builtins.float
+    """Links each new memory, as "related_to", to up to five in its scope whose cosine similarity is
+    at least this. The similarity is the edge's weight.
+    """
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
         """Each replaces the memory with its id. Where an id repeats, the last one wins."""
+
+    @property
+    def dedupe(self) -> global___Dedupe:
+        """Leave out new memories that their scope already has."""
 
     def __init__(
         self,
@@ -79,10 +113,40 @@ class UpsertRequest(google.protobuf.message.Message):
         memories: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
         request_id: builtins.str = ...,
         skip_invalid: builtins.bool = ...,
+        dedupe: global___Dedupe | None = ...,
+        link_similarity: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["memories", b"memories", "request_id", b"request_id", "skip_invalid", b"skip_invalid", "space", b"space"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity", "memories", b"memories", "request_id", b"request_id", "skip_invalid", b"skip_invalid", "space", b"space"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_link_similarity", b"_link_similarity"]) -> typing.Literal["link_similarity"] | None: ...
 
 global___UpsertRequest = UpsertRequest
+
+@typing.final
+class Dedupe(google.protobuf.message.Message):
+    """When a new memory is a duplicate of one in exactly its scope that search would show. A duplicate
+    is not stored, and gets the other's id in the response. Of concurrent duplicates, one is stored.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EQUAL_TEXT_FIELD_NUMBER: builtins.int
+    MIN_SIMILARITY_FIELD_NUMBER: builtins.int
+    equal_text: builtins.bool
+    """Their contents are equal, but for white space at the ends."""
+    min_similarity: builtins.float
+    """Their cosine similarity is at least this. Memories with extra_vectors are never that alike."""
+    def __init__(
+        self,
+        *,
+        equal_text: builtins.bool = ...,
+        min_similarity: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "min_similarity", b"min_similarity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "equal_text", b"equal_text", "min_similarity", b"min_similarity"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_min_similarity", b"_min_similarity"]) -> typing.Literal["min_similarity"] | None: ...
+
+global___Dedupe = Dedupe
 
 @typing.final
 class UpsertResponse(google.protobuf.message.Message):
@@ -94,6 +158,7 @@ class UpsertResponse(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     REJECTIONS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    DUPLICATES_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The tenant's revision after the batch."""
     request_id: builtins.str
@@ -106,6 +171,10 @@ class UpsertResponse(google.protobuf.message.Message):
     def rejections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.error_pb2.Rejection]:
         """The memories that were skipped."""
 
+    @property
+    def duplicates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The positions of the memories that were duplicates."""
+
     def __init__(
         self,
         *,
@@ -113,8 +182,9 @@ class UpsertResponse(google.protobuf.message.Message):
         revision: builtins.int = ...,
         rejections: collections.abc.Iterable[memoryd.v1.error_pb2.Rejection] | None = ...,
         request_id: builtins.str = ...,
+        duplicates: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ids", b"ids", "rejections", b"rejections", "request_id", b"request_id", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "ids", b"ids", "rejections", b"rejections", "request_id", b"request_id", "revision", b"revision"]) -> None: ...
 
 global___UpsertResponse = UpsertResponse
 
@@ -127,13 +197,21 @@ class CommitRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     MUTATIONS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    DEDUPE_FIELD_NUMBER: builtins.int
+    LINK_SIMILARITY_FIELD_NUMBER: builtins.int
     space: builtins.str
     """Created by its first write."""
     request_id: builtins.str
     """Makes the commit safe to send again."""
+    link_similarity: builtins.float
+    """As for Upsert."""
     @property
     def mutations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Mutation]:
         """Applied in order: each sees the ones before it."""
+
+    @property
+    def dedupe(self) -> global___Dedupe:
+        """As for Upsert. It applies to puts, and later mutations follow a duplicate's id to the other."""
 
     def __init__(
         self,
@@ -141,8 +219,12 @@ class CommitRequest(google.protobuf.message.Message):
         space: builtins.str = ...,
         mutations: collections.abc.Iterable[global___Mutation] | None = ...,
         request_id: builtins.str = ...,
+        dedupe: global___Dedupe | None = ...,
+        link_similarity: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["mutations", b"mutations", "request_id", b"request_id", "space", b"space"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity", "mutations", b"mutations", "request_id", b"request_id", "space", b"space"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_link_similarity", b"_link_similarity"]) -> typing.Literal["link_similarity"] | None: ...
 
 global___CommitRequest = CommitRequest
 
@@ -155,12 +237,24 @@ class Mutation(google.protobuf.message.Message):
     PUT_FIELD_NUMBER: builtins.int
     PATCH_FIELD_NUMBER: builtins.int
     DELETE_ID_FIELD_NUMBER: builtins.int
+    FORGET_ID_FIELD_NUMBER: builtins.int
+    RECOVER_ID_FIELD_NUMBER: builtins.int
+    SUPERSEDE_FIELD_NUMBER: builtins.int
+    REVERT_FIELD_NUMBER: builtins.int
+    LINK_FIELD_NUMBER: builtins.int
+    UNLINK_FIELD_NUMBER: builtins.int
     EXPECTED_REVISION_FIELD_NUMBER: builtins.int
     delete_id: builtins.str
-    """Erases the memory with this id, if there is one."""
+    """Erases the memory with this id, if there is one, with its history, edges, feedback and
+    artifacts.
+    """
+    forget_id: builtins.str
+    """Hides the memory with this id from search."""
+    recover_id: builtins.str
+    """Brings a forgotten or superseded memory back into search."""
     expected_revision: builtins.int
     """When set, the commit is ABORTED unless the memory was at this revision when the commit
-    began. 0 means absent.
+    began. 0 means absent. That is the old memory of a supersede, and an edge's from_id.
     """
     @property
     def put(self) -> memoryd.v1.memory_pb2.Memory:
@@ -170,22 +264,93 @@ class Mutation(google.protobuf.message.Message):
     def patch(self) -> global___Patch:
         """Changes some fields of a memory, which must exist."""
 
+    @property
+    def supersede(self) -> global___Supersede:
+        """Replaces a memory with a new one, and keeps the old one."""
+
+    @property
+    def revert(self) -> global___Revert:
+        """Makes an earlier version of a memory its next one."""
+
+    @property
+    def link(self) -> memoryd.v1.memory_pb2.Edge:
+        """Adds an edge, or gives it a new weight. Both memories must exist."""
+
+    @property
+    def unlink(self) -> memoryd.v1.memory_pb2.Edge:
+        """Removes an edge, if it exists."""
+
     def __init__(
         self,
         *,
         put: memoryd.v1.memory_pb2.Memory | None = ...,
         patch: global___Patch | None = ...,
         delete_id: builtins.str = ...,
+        forget_id: builtins.str = ...,
+        recover_id: builtins.str = ...,
+        supersede: global___Supersede | None = ...,
+        revert: global___Revert | None = ...,
+        link: memoryd.v1.memory_pb2.Edge | None = ...,
+        unlink: memoryd.v1.memory_pb2.Edge | None = ...,
         expected_revision: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expected_revision", b"_expected_revision", "change", b"change", "delete_id", b"delete_id", "expected_revision", b"expected_revision", "patch", b"patch", "put", b"put"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_revision", b"_expected_revision", "change", b"change", "delete_id", b"delete_id", "expected_revision", b"expected_revision", "patch", b"patch", "put", b"put"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expected_revision", b"_expected_revision", "change", b"change", "delete_id", b"delete_id", "expected_revision", b"expected_revision", "forget_id", b"forget_id", "link", b"link", "patch", b"patch", "put", b"put", "recover_id", b"recover_id", "revert", b"revert", "supersede", b"supersede", "unlink", b"unlink"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expected_revision", b"_expected_revision", "change", b"change", "delete_id", b"delete_id", "expected_revision", b"expected_revision", "forget_id", b"forget_id", "link", b"link", "patch", b"patch", "put", b"put", "recover_id", b"recover_id", "revert", b"revert", "supersede", b"supersede", "unlink", b"unlink"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_revision", b"_expected_revision"]) -> typing.Literal["expected_revision"] | None: ...
     @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["change", b"change"]) -> typing.Literal["put", "patch", "delete_id"] | None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["change", b"change"]) -> typing.Literal["put", "patch", "delete_id", "forget_id", "recover_id", "supersede", "revert", "link", "unlink"] | None: ...
 
 global___Mutation = Mutation
+
+@typing.final
+class Supersede(google.protobuf.message.Message):
+    """Stores a new memory, marks an old one as superseded_by it, and links the new one to the old
+    with an "updates" edge.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    MEMORY_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The old memory. It must exist, and not be superseded already."""
+    @property
+    def memory(self) -> memoryd.v1.memory_pb2.Memory:
+        """The new one, under an id that is not in use. With no scope, it takes the old one's."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        memory: memoryd.v1.memory_pb2.Memory | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["memory", b"memory"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "memory", b"memory"]) -> None: ...
+
+global___Supersede = Supersede
+
+@typing.final
+class Revert(google.protobuf.message.Message):
+    """Names an earlier version."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The memory."""
+    version: builtins.int
+    """As ListVersions gives it."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        version: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "version", b"version"]) -> None: ...
+
+global___Revert = Revert
 
 @typing.final
 class Patch(google.protobuf.message.Message):
@@ -222,19 +387,25 @@ class CommitResponse(google.protobuf.message.Message):
 
     IDS_FIELD_NUMBER: builtins.int
     REVISION_FIELD_NUMBER: builtins.int
+    DUPLICATES_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The tenant's revision after the commit."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """One for each mutation, in order."""
+        """One for each mutation, in order: for a supersede the new memory's, and for an edge its from_id."""
+
+    @property
+    def duplicates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The positions of the puts that were duplicates."""
 
     def __init__(
         self,
         *,
         ids: collections.abc.Iterable[builtins.str] | None = ...,
         revision: builtins.int = ...,
+        duplicates: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ids", b"ids", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "ids", b"ids", "revision", b"revision"]) -> None: ...
 
 global___CommitResponse = CommitResponse
 
@@ -247,13 +418,21 @@ class GetRequest(google.protobuf.message.Message):
     SPACE_FIELD_NUMBER: builtins.int
     IDS_FIELD_NUMBER: builtins.int
     WITH_VECTORS_FIELD_NUMBER: builtins.int
+    AS_OF_REVISION_FIELD_NUMBER: builtins.int
+    AS_OF_TIME_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space to read."""
     with_vectors: builtins.bool
     """Return the vectors too."""
+    as_of_revision: builtins.int
+    """As they were at this revision of the tenant."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """An id that repeats is returned once."""
+
+    @property
+    def as_of_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """As they were at this time, going by update_time."""
 
     def __init__(
         self,
@@ -261,8 +440,12 @@ class GetRequest(google.protobuf.message.Message):
         space: builtins.str = ...,
         ids: collections.abc.Iterable[builtins.str] | None = ...,
         with_vectors: builtins.bool = ...,
+        as_of_revision: builtins.int = ...,
+        as_of_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["ids", b"ids", "space", b"space", "with_vectors", b"with_vectors"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["as_of", b"as_of", "as_of_revision", b"as_of_revision", "as_of_time", b"as_of_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["as_of", b"as_of", "as_of_revision", b"as_of_revision", "as_of_time", b"as_of_time", "ids", b"ids", "space", b"space", "with_vectors", b"with_vectors"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["as_of", b"as_of"]) -> typing.Literal["as_of_revision", "as_of_time"] | None: ...
 
 global___GetRequest = GetRequest
 
@@ -297,6 +480,7 @@ class ListRequest(google.protobuf.message.Message):
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
     WITH_VECTORS_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space to read."""
     page_size: builtins.int
@@ -305,6 +489,8 @@ class ListRequest(google.protobuf.message.Message):
     """The previous page's next_page_token. The space and the filter must be the same."""
     with_vectors: builtins.bool
     """Return the vectors too."""
+    order: global___ListOrder.ValueType
+    """What comes first."""
     @property
     def filter(self) -> memoryd.v1.memory_pb2.Filter:
         """All memories when empty."""
@@ -317,9 +503,10 @@ class ListRequest(google.protobuf.message.Message):
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
         with_vectors: builtins.bool = ...,
+        order: global___ListOrder.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["filter", b"filter"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["filter", b"filter", "page_size", b"page_size", "page_token", b"page_token", "space", b"space", "with_vectors", b"with_vectors"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["filter", b"filter", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "space", b"space", "with_vectors", b"with_vectors"]) -> None: ...
 
 global___ListRequest = ListRequest
 
@@ -335,7 +522,7 @@ class ListResponse(google.protobuf.message.Message):
     """Empty on the last page."""
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
-        """Newest create_time first, then by id."""
+        """In the order asked for."""
 
     def __init__(
         self,
@@ -369,6 +556,7 @@ class SearchRequest(google.protobuf.message.Message):
     MAX_CHARACTERS_FIELD_NUMBER: builtins.int
     NEIGHBOURS_FIELD_NUMBER: builtins.int
     EXPLAIN_FIELD_NUMBER: builtins.int
+    INCLUDE_HIDDEN_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space to search."""
     query: builtins.str
@@ -399,6 +587,8 @@ class SearchRequest(google.protobuf.message.Message):
     """Return up to this many thread mates on each side of each hit. They obey the filter."""
     explain: builtins.bool
     """Return each signal's share of each score."""
+    include_hidden: builtins.bool
+    """Search forgotten and superseded memories too."""
     @property
     def vector(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Computed from the query when empty and the space has an embedder."""
@@ -434,9 +624,10 @@ class SearchRequest(google.protobuf.message.Message):
         max_characters: builtins.int = ...,
         neighbours: builtins.int = ...,
         explain: builtins.bool = ...,
+        include_hidden: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "filter", b"filter", "min_similarity", b"min_similarity", "recency_half_life", b"recency_half_life", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "diversity", b"diversity", "explain", b"explain", "filter", b"filter", "importance_weight", b"importance_weight", "limit", b"limit", "max_characters", b"max_characters", "min_similarity", b"min_similarity", "mode", b"mode", "neighbours", b"neighbours", "query", b"query", "recency_half_life", b"recency_half_life", "recency_weight", b"recency_weight", "space", b"space", "time", b"time", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "diversity", b"diversity", "explain", b"explain", "filter", b"filter", "importance_weight", b"importance_weight", "include_hidden", b"include_hidden", "limit", b"limit", "max_characters", b"max_characters", "min_similarity", b"min_similarity", "mode", b"mode", "neighbours", b"neighbours", "query", b"query", "recency_half_life", b"recency_half_life", "recency_weight", b"recency_weight", "space", b"space", "time", b"time", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_min_similarity", b"_min_similarity"]) -> typing.Literal["min_similarity"] | None: ...
 
 global___SearchRequest = SearchRequest

@@ -23,10 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from memoryd.v1 import admin_service_pb2 as memoryd_dot_v1_dot_admin__service__pb2
+from memoryd.v1 import artifact_service_pb2 as memoryd_dot_v1_dot_artifact__service__pb2
 from memoryd.v1 import memory_pb2 as memoryd_dot_v1_dot_memory__pb2
+from memoryd.v1 import upkeep_service_pb2 as memoryd_dot_v1_dot_upkeep__service__pb2
+from memoryd.v1 import usage_service_pb2 as memoryd_dot_v1_dot_usage__service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!memoryd/v1/snapshot_service.proto\x12\nmemoryd.v1\x1a\x1ememoryd/v1/admin_service.proto\x1a\x17memoryd/v1/memory.proto\"\r\n\x0bSaveRequest\"Z\n\x0cSaveResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x03\x12\x14\n\x0cmemory_count\x18\x03 \x01(\x03\x12\x10\n\x08revision\x18\x04 \x01(\x03\"0\n\x0eRestoreRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x0f\n\x07replace\x18\x02 \x01(\x08\"9\n\x0fRestoreResponse\x12\x14\n\x0cmemory_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"W\n\rSnapshotBlock\x12 \n\x05space\x18\x01 \x01(\x0b\x32\x11.memoryd.v1.Space\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.memoryd.v1.Memory2\x94\x01\n\x0fSnapshotService\x12;\n\x04Save\x12\x17.memoryd.v1.SaveRequest\x1a\x18.memoryd.v1.SaveResponse0\x01\x12\x44\n\x07Restore\x12\x1a.memoryd.v1.RestoreRequest\x1a\x1b.memoryd.v1.RestoreResponse(\x01\x42\x31\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!memoryd/v1/snapshot_service.proto\x12\nmemoryd.v1\x1a\x1ememoryd/v1/admin_service.proto\x1a!memoryd/v1/artifact_service.proto\x1a\x17memoryd/v1/memory.proto\x1a\x1fmemoryd/v1/upkeep_service.proto\x1a\x1ememoryd/v1/usage_service.proto\"\r\n\x0bSaveRequest\"o\n\x0cSaveResponse\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x03\x12\x14\n\x0cmemory_count\x18\x03 \x01(\x03\x12\x10\n\x08revision\x18\x04 \x01(\x03\x12\x13\n\x0bwatch_token\x18\x05 \x01(\t\"0\n\x0eRestoreRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\x12\x0f\n\x07replace\x18\x02 \x01(\x08\"9\n\x0fRestoreResponse\x12\x14\n\x0cmemory_count\x18\x01 \x01(\x03\x12\x10\n\x08revision\x18\x02 \x01(\x03\"\xbc\x02\n\rSnapshotBlock\x12 \n\x05space\x18\x01 \x01(\x0b\x32\x11.memoryd.v1.Space\x12$\n\x08memories\x18\x02 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12\"\n\x06policy\x18\x03 \x01(\x0b\x32\x12.memoryd.v1.Policy\x12\x11\n\tunsettled\x18\x04 \x01(\x08\x12$\n\x08versions\x18\x05 \x03(\x0b\x32\x12.memoryd.v1.Memory\x12.\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x06 \x03(\x0b\x32\x1c.memoryd.v1.SnapshotFeedback\x12\x1f\n\x05\x65\x64ges\x18\x07 \x03(\x0b\x32\x10.memoryd.v1.Edge\x12&\n\x08\x61rtifact\x18\x08 \x01(\x0b\x32\x14.memoryd.v1.Artifact\x12\r\n\x05\x63hunk\x18\t \x01(\x0c\"F\n\x10SnapshotFeedback\x12\n\n\x02id\x18\x01 \x01(\t\x12&\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x02 \x01(\x0b\x32\x14.memoryd.v1.Feedback2\x94\x01\n\x0fSnapshotService\x12;\n\x04Save\x12\x17.memoryd.v1.SaveRequest\x1a\x18.memoryd.v1.SaveResponse0\x01\x12\x44\n\x07Restore\x12\x1a.memoryd.v1.RestoreRequest\x1a\x1b.memoryd.v1.RestoreResponse(\x01\x42\x31\n\nmemoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\nMemoryd.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +37,18 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'memoryd.v1.snapshot_service
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\nmemoryd.v1P\001Z\024memoryd/v1;memorydv1\252\002\nMemoryd.V1'
-  _globals['_SAVEREQUEST']._serialized_start=106
-  _globals['_SAVEREQUEST']._serialized_end=119
-  _globals['_SAVERESPONSE']._serialized_start=121
-  _globals['_SAVERESPONSE']._serialized_end=211
-  _globals['_RESTOREREQUEST']._serialized_start=213
-  _globals['_RESTOREREQUEST']._serialized_end=261
-  _globals['_RESTORERESPONSE']._serialized_start=263
-  _globals['_RESTORERESPONSE']._serialized_end=320
-  _globals['_SNAPSHOTBLOCK']._serialized_start=322
-  _globals['_SNAPSHOTBLOCK']._serialized_end=409
-  _globals['_SNAPSHOTSERVICE']._serialized_start=412
-  _globals['_SNAPSHOTSERVICE']._serialized_end=560
+  _globals['_SAVEREQUEST']._serialized_start=206
+  _globals['_SAVEREQUEST']._serialized_end=219
+  _globals['_SAVERESPONSE']._serialized_start=221
+  _globals['_SAVERESPONSE']._serialized_end=332
+  _globals['_RESTOREREQUEST']._serialized_start=334
+  _globals['_RESTOREREQUEST']._serialized_end=382
+  _globals['_RESTORERESPONSE']._serialized_start=384
+  _globals['_RESTORERESPONSE']._serialized_end=441
+  _globals['_SNAPSHOTBLOCK']._serialized_start=444
+  _globals['_SNAPSHOTBLOCK']._serialized_end=760
+  _globals['_SNAPSHOTFEEDBACK']._serialized_start=762
+  _globals['_SNAPSHOTFEEDBACK']._serialized_end=832
+  _globals['_SNAPSHOTSERVICE']._serialized_start=835
+  _globals['_SNAPSHOTSERVICE']._serialized_end=983
 # @@protoc_insertion_point(module_scope)

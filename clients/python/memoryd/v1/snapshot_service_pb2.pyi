@@ -9,7 +9,10 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import memoryd.v1.admin_service_pb2
+import memoryd.v1.artifact_service_pb2
 import memoryd.v1.memory_pb2
+import memoryd.v1.upkeep_service_pb2
+import memoryd.v1.usage_service_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -36,6 +39,7 @@ class SaveResponse(google.protobuf.message.Message):
     TOTAL_BYTES_FIELD_NUMBER: builtins.int
     MEMORY_COUNT_FIELD_NUMBER: builtins.int
     REVISION_FIELD_NUMBER: builtins.int
+    WATCH_TOKEN_FIELD_NUMBER: builtins.int
     chunk: builtins.bytes
     """The next bytes of the file."""
     total_bytes: builtins.int
@@ -44,6 +48,10 @@ class SaveResponse(google.protobuf.message.Message):
     """The memories in it. Set in the first message."""
     revision: builtins.int
     """The tenant's revision that it shows. Set in the first message."""
+    watch_token: builtins.str
+    """Starts a Watch of any of the tenant's spaces, with any filter, just after that revision. Set
+    in the first message.
+    """
     def __init__(
         self,
         *,
@@ -51,8 +59,9 @@ class SaveResponse(google.protobuf.message.Message):
         total_bytes: builtins.int = ...,
         memory_count: builtins.int = ...,
         revision: builtins.int = ...,
+        watch_token: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "memory_count", b"memory_count", "revision", b"revision", "total_bytes", b"total_bytes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "memory_count", b"memory_count", "revision", b"revision", "total_bytes", b"total_bytes", "watch_token", b"watch_token"]) -> None: ...
 
 global___SaveResponse = SaveResponse
 
@@ -108,6 +117,17 @@ class SnapshotBlock(google.protobuf.message.Message):
 
     SPACE_FIELD_NUMBER: builtins.int
     MEMORIES_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    UNSETTLED_FIELD_NUMBER: builtins.int
+    VERSIONS_FIELD_NUMBER: builtins.int
+    FEEDBACK_FIELD_NUMBER: builtins.int
+    EDGES_FIELD_NUMBER: builtins.int
+    ARTIFACT_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    unsettled: builtins.bool
+    """With `space`: no memory has yet settled where its vectors come from."""
+    chunk: builtins.bytes
+    """The next bytes of the artifact last started."""
     @property
     def space(self) -> memoryd.v1.admin_service_pb2.Space:
         """When set, starts a space. Its memory_count is not used."""
@@ -116,13 +136,65 @@ class SnapshotBlock(google.protobuf.message.Message):
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
         """Memories of the space last started, in order of arrival."""
 
+    @property
+    def policy(self) -> memoryd.v1.upkeep_service_pb2.Policy:
+        """With `space`: its policy."""
+
+    @property
+    def versions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
+        """Earlier versions of memories that came before."""
+
+    @property
+    def feedback(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SnapshotFeedback]:
+        """Feedback on memories that came before, oldest first."""
+
+    @property
+    def edges(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Edge]:
+        """Edges between memories that came before."""
+
+    @property
+    def artifact(self) -> memoryd.v1.artifact_service_pb2.Artifact:
+        """When set, starts an artifact."""
+
     def __init__(
         self,
         *,
         space: memoryd.v1.admin_service_pb2.Space | None = ...,
         memories: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
+        policy: memoryd.v1.upkeep_service_pb2.Policy | None = ...,
+        unsettled: builtins.bool = ...,
+        versions: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
+        feedback: collections.abc.Iterable[global___SnapshotFeedback] | None = ...,
+        edges: collections.abc.Iterable[memoryd.v1.memory_pb2.Edge] | None = ...,
+        artifact: memoryd.v1.artifact_service_pb2.Artifact | None = ...,
+        chunk: builtins.bytes = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["space", b"space"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["memories", b"memories", "space", b"space"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["artifact", b"artifact", "policy", b"policy", "space", b"space"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["artifact", b"artifact", "chunk", b"chunk", "edges", b"edges", "feedback", b"feedback", "memories", b"memories", "policy", b"policy", "space", b"space", "unsettled", b"unsettled", "versions", b"versions"]) -> None: ...
 
 global___SnapshotBlock = SnapshotBlock
+
+@typing.final
+class SnapshotFeedback(google.protobuf.message.Message):
+    """Feedback in a snapshot."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    FEEDBACK_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The memory that it was given to."""
+    @property
+    def feedback(self) -> memoryd.v1.usage_service_pb2.Feedback:
+        """As it was given."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        feedback: memoryd.v1.usage_service_pb2.Feedback | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["feedback", b"feedback"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["feedback", b"feedback", "id", b"id"]) -> None: ...
+
+global___SnapshotFeedback = SnapshotFeedback
