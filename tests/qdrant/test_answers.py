@@ -22,6 +22,10 @@ def embedded(tmp_path):
     return EmbeddedIndex(Settings(tmp_path), "")
 
 
+def hashes(text):
+    return words.of_texts([text])[0]
+
+
 @contextmanager
 def selected(index, test=EVERYTHING, revision=1):
     with index.select(space(revision), test) as selection:
@@ -69,8 +73,8 @@ def test_keywords_rank_as_on_the_embedded_index(index, embedded, longest):
     def answers(each):
         step(each, 1, records)
         with selected(each, corpus) as selection:
-            for text in ("w0", "w1 w30", "w2 w5 w9 absent"):
-                statistics = selection.statistics(corpus, words.of_query(text))
+            for text in ("w0", "w1 w30", "w2 w5 w9 absent", ""):
+                statistics = selection.statistics(corpus, hashes(text))
                 best = selection.matching(statistics, 5).tolist()
                 yield statistics.weights.tolist(), statistics.mean_length, best
 
@@ -80,7 +84,7 @@ def test_keywords_rank_as_on_the_embedded_index(index, embedded, longest):
 def test_of_equals_the_first_to_arrive_wins(index):
     step(index, 1, [record(i) for i in range(150)])
     with selected(index) as selection:
-        statistics = selection.statistics(EVERYTHING, words.of_query("text"))
+        statistics = selection.statistics(EVERYTHING, hashes("text"))
         by_words = selection.matching(statistics, 3)
         by_vector = selection.nearest(np.array([1, 0], np.float32), 3)
     assert list(by_words - FIRST_KEY) == list(by_vector - FIRST_KEY) == [0, 1, 2]
@@ -90,7 +94,7 @@ def test_statistics_follow_writes_and_expiry(index):
     def mean_length(revision, now):
         unexpired = query.Not(Range("expire_time@time", high=now * times.SECOND))
         with selected(index, revision=revision) as selection:
-            return selection.statistics(unexpired, words.of_query("one")).mean_length
+            return selection.statistics(unexpired, hashes("one")).mean_length
 
     step(index, 1, [record(0, "one two"), record(1, "one two three four", expire_time=at(10))])
     assert [mean_length(1, now) for now in (8, 9, 10)] == [3, 3, 2]

@@ -14,6 +14,7 @@ from memoryd_server.indexes.qdrant.backend import (
     DENSE,
     SPARSE,
     Filter,
+    HasId,
     Hit,
     IndexKind,
     Missing,
@@ -56,11 +57,10 @@ class Local:
         for point in points:
             messages.put_point(request.points.add(), point)
         converted = list(map(GrpcToRest.convert_point_struct, request.points))
+        # In older versions, the mode that only inserts also skips an id that was deleted.
+        condition = _filter(replacing or Filter([HasId(())]))
         with self._using(size) as name:
-            if replacing is None:
-                self.client.upsert(name, converted, update_mode=models.UpdateMode.INSERT_ONLY)
-            else:
-                self.client.upsert(name, converted, update_filter=_filter(replacing))
+            self.client.upsert(name, converted, update_filter=condition)
 
     def amend(self, size: int, where: Filter, payload: Payload) -> None:
         with self._using(size) as name:

@@ -65,7 +65,8 @@ class QdrantSelection:
         return self._census.statistics(self._view, corpus, words)
 
     def matching(self, statistics: bm25.Statistics, limit: int) -> KeyArray:
-        if not len(statistics.words):
+        order = keywords.ceiling(statistics)
+        if not order.indices:
             return np.empty(0, np.int64)
 
         def scores(hits: list[Hit]) -> NDArray[Any]:
@@ -73,7 +74,7 @@ class QdrantSelection:
             # Such a memory only shares a dimension with a word.
             return np.where(found > 0, found, -np.inf)
 
-        order, fields = keywords.ceiling(statistics), keywords.scored_from(statistics)
+        fields = keywords.scored_from(statistics)
         return self._best(order, fields, scores, limit, 3 * limit + 16, limit + _KEYWORD_REACH)
 
     def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> None:
