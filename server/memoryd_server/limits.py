@@ -4,6 +4,7 @@ KIB = 1024
 MIB = 1024 * KIB
 
 STREAMS = 256
+WATCHES = 256
 REQUEST_BYTES = 64 * MIB
 # Stock clients refuse messages over 4 MiB. The rest is room for the envelope.
 RESPONSE_BYTES = 4 * MIB - 64 * KIB

@@ -22,7 +22,7 @@ _LONGEST_TAIL = 128
 _CODED_AT_ONCE = 8192
 _FIRST_DEPTH = 160
 # The share of hits that a search may expect to miss.
-_MISSED_SHARE = 0.01
+_MISSED_SHARE = 0.005
 
 
 class Scan:
