@@ -5,7 +5,8 @@ import random
 import re
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from memoryd.transport import Headers, Transport
 
 _Response = TypeVar("_Response", bound=Message)
 _Note = TypeVar("_Note")
+_T = TypeVar("_T")
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
@@ -62,6 +64,34 @@ class Connection:
 
     def stream(self, method: str, response_type: type[_Response]) -> Stream[_Response]:
         return Stream(self.transport, method, response_type, self.headers, self.timeout)
+
+    async def retrying(self, attempt: Callable[[], Awaitable[_T]]) -> _T:
+        """For work that is safe to start again."""
+        outage = None
+        while True:
+            try:
+                return await attempt()
+            except MemorydError as failure:
+                outage = outage or Outage(self)
+                await outage.pause_or_raise(failure)
+
+    async def responses(
+        self, method: str, response_type: type[_Response], request: Message
+    ) -> AsyncGenerator[_Response, None]:
+        """Yields one request's responses as they come. It is retried only until the first."""
+        wait = self.transport.wait
+        with ExitStack() as streams:
+
+            async def start() -> tuple[Stream[_Response], _Response | None]:
+                stream = streams.enter_context(self.stream(method, response_type))
+                stream.send(request.SerializeToString())
+                stream.finish()
+                return stream, await wait(stream.receive)
+
+            stream, response = await self.retrying(start)
+            while response is not None:
+                yield response
+                response = await wait(stream.receive)
 
     async def pipeline(
         self,
@@ -111,6 +141,13 @@ class Connection:
                     yield unanswered.popleft()[1], responses
         if source_error:
             raise source_error
+
+
+class SpaceCalls:
+    """The base of each group of a client's calls."""
+
+    _connection: Connection
+    _space: str
 
 
 class Outage:

@@ -1,6 +1,6 @@
 """What a call raises: one class for each status code that a caller can act on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 import grpc
@@ -22,7 +22,7 @@ class InvalidArgumentError(MemorydError, ValueError):
 
 
 class NotFoundError(MemorydError):
-    """The space, or the memory to patch, does not exist."""
+    """The space, or a memory or an artifact that the call needs, does not exist."""
 
 
 class AlreadyExistsError(MemorydError):
@@ -30,7 +30,11 @@ class AlreadyExistsError(MemorydError):
 
 
 class ConflictError(MemorydError):
-    """A memory is not at its expected revision. Read it again, then retry."""
+    """Another write came first. Read the memory or the artifact again, then retry."""
+
+
+class OutOfRangeError(MemorydError):
+    """The version, or the position of a watch, is no longer kept. Go on from the present."""
 
 
 class FailedPreconditionError(MemorydError):
@@ -50,7 +54,7 @@ class PermissionDeniedError(MemorydError):
 
 
 class DataLossError(MemorydError):
-    """The server's files are damaged."""
+    """The server's files are damaged, or bytes were changed on the way."""
 
 
 class UnavailableError(MemorydError):
@@ -66,6 +70,7 @@ _BY_CODE: dict[grpc.StatusCode, type[MemorydError]] = {
     grpc.StatusCode.NOT_FOUND: NotFoundError,
     grpc.StatusCode.ALREADY_EXISTS: AlreadyExistsError,
     grpc.StatusCode.ABORTED: ConflictError,
+    grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
     grpc.StatusCode.FAILED_PRECONDITION: FailedPreconditionError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceExhaustedError,
     grpc.StatusCode.UNAUTHENTICATED: UnauthenticatedError,
@@ -109,3 +114,21 @@ def listed(field: str, values: Any) -> list[Any]:
     if not isinstance(values, (str, bytes, dict)) and hasattr(values, "__iter__"):
         return list(values)
     raise invalid(field, f"must be a list, not {values!r:.60}")
+
+
+def one_or_many(field: str, values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) else listed(field, values)
+
+
+def at_least_one(field: str, count: int) -> int:
+    """The wire cannot tell 0 from unset, which means a default."""
+    if not isinstance(count, int) or count < 1:
+        raise invalid(field, "must be a whole number, at least 1")
+    return count
+
+
+def chosen(field: str, name: str, choices: Mapping[str, _M]) -> _M:
+    if not (isinstance(name, str) and name in choices):
+        *others, last = choices
+        raise invalid(field, f"must be {', '.join(others)} or {last}, not {name!r:.60}")
+    return choices[name]

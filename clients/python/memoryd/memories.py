@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from memoryd.errors import build, invalid, listed
-from memoryd.times import decode_time, encode_time, format_time
+from memoryd.times import decode_time, encode_duration, encode_time, format_time
+from memoryd.usage import Usage, decode_usage, encode_usage
 from memoryd.v1 import memory_pb2
 from memoryd.vectors import Vector, encode_vector
 
@@ -16,7 +17,8 @@ from memoryd.vectors import Vector, encode_vector
 class Memory:
     """One thing remembered. memory.proto describes each field.
 
-    `update_time` and `revision` are set by the server, and ignored in a write.
+    `update_time`, `revision`, `version` and `updated_by` are set by the server, and ignored in a
+    write. So is `usage`, unless the memory is new. It is None until the memory has been used.
     """
 
     content: str = ""
@@ -37,10 +39,17 @@ class Memory:
     extra_vectors: Sequence[Vector] = field(default_factory=list)
     vector_model: str = ""
     vector_digest: str = ""
+    ttl: timedelta | None = None
+    pinned: bool = False
+    forgotten: bool = False
+    superseded_by: str = ""
+    version: int = 0
+    updated_by: str = ""
+    usage: Usage | None = None
 
 
 class MemoryFields(TypedDict, total=False):
-    """The keywords that `add` and `update` share."""
+    """The keywords that `add`, `update` and `supersede` share."""
 
     scope: str
     tags: Sequence[str]
@@ -53,6 +62,8 @@ class MemoryFields(TypedDict, total=False):
     expire_time: datetime | str | None
     vector: Vector | None
     extra_vectors: Sequence[Vector]
+    ttl: timedelta | str | None
+    pinned: bool
 
 
 MemoryLike = Memory | Mapping[str, Any]
@@ -67,52 +78,82 @@ def encode_memory(memory: MemoryLike) -> memory_pb2.Memory:
         memory = _from_mapping(memory)
     if memory.importance is True or memory.importance is False:
         raise invalid("importance", "must be a number from 0 to 1")
+    tags, metadata, extra_vectors = memory.tags, memory.metadata, memory.extra_vectors
     message = build(
         memory_pb2.Memory,
         id=memory.id,
         content=memory.content,
         scope=memory.scope,
-        tags=None if memory.tags is None else listed("tags", memory.tags) or None,
+        tags=(tags if type(tags) is list or tags is None else listed("tags", tags)) or None,
         kind=memory.kind or None,
         importance=memory.importance,
-        metadata_json=_encode_metadata(memory.metadata),
+        metadata_json=None if metadata == {} else encode_object("metadata", metadata),
         source=memory.source,
         thread=memory.thread,
-        vector_model=memory.vector_model or None,
-        vector_digest=memory.vector_digest or None,
     )
+    if (
+        memory.vector_model
+        or memory.vector_digest
+        or memory.ttl is not None
+        or memory.pinned
+        or memory.forgotten
+        or memory.superseded_by
+        or memory.usage is not None
+    ):
+        message.MergeFrom(_encode_rare_fields(memory))
     if memory.create_time is not None:
         encode_time("create_time", memory.create_time, message.create_time)
     if memory.expire_time is not None:
         encode_time("expire_time", memory.expire_time, message.expire_time)
     if memory.vector is not None:
         encode_vector("vector", memory.vector, message, _VECTOR)
-    if memory.extra_vectors is not None:
-        for vector in listed("extra_vectors", memory.extra_vectors):
+    if extra_vectors is not None and (type(extra_vectors) is not list or extra_vectors):
+        for vector in listed("extra_vectors", extra_vectors):
             encode_vector("extra_vectors", vector, message.extra_vectors.add(), _VALUES)
     return message
 
 
 def decode_memory(message: memory_pb2.Memory, with_vectors: bool) -> Memory:
-    metadata_json = message.metadata_json
-    return Memory(
-        message.content,
-        id=message.id,
-        scope=message.scope,
-        tags=message.tags[:],
-        kind=message.kind,
-        importance=message.importance,
-        metadata=json.loads(metadata_json) if metadata_json else {},
-        source=message.source,
-        thread=message.thread,
-        create_time=decode_time(message.create_time),
-        update_time=decode_time(message.update_time),
-        expire_time=decode_time(message.expire_time) if message.HasField("expire_time") else None,
-        revision=message.revision,
-        vector=message.vector[:] or None if with_vectors else None,
-        extra_vectors=[each.values[:] for each in message.extra_vectors] if with_vectors else [],
-        vector_model=message.vector_model,
-        vector_digest=message.vector_digest,
+    # Matching two dozen keywords to parameters would cost as much as reading the fields.
+    memory = object.__new__(Memory)
+    has = message.HasField
+    memory.content = message.content
+    memory.id = message.id
+    memory.scope = message.scope
+    memory.tags = message.tags[:]
+    memory.kind = message.kind
+    memory.importance = message.importance
+    memory.metadata = json.loads(text) if (text := message.metadata_json) else {}
+    memory.source = message.source
+    memory.thread = message.thread
+    memory.create_time = decode_time(message.create_time)
+    memory.update_time = decode_time(message.update_time)
+    memory.expire_time = decode_time(message.expire_time) if has("expire_time") else None
+    memory.revision = message.revision
+    memory.vector = message.vector[:] or None if with_vectors else None
+    memory.extra_vectors = [v.values[:] for v in message.extra_vectors] if with_vectors else []
+    memory.vector_model = message.vector_model
+    memory.vector_digest = message.vector_digest
+    memory.ttl = message.ttl.ToTimedelta() if has("ttl") else None
+    memory.pinned = message.pinned
+    memory.forgotten = message.forgotten
+    memory.superseded_by = message.superseded_by
+    memory.version = message.version
+    memory.updated_by = message.updated_by
+    memory.usage = decode_usage(message.usage) if has("usage") else None
+    return memory
+
+
+def _encode_rare_fields(memory: Memory) -> memory_pb2.Memory:
+    return build(
+        memory_pb2.Memory,
+        vector_model=memory.vector_model or None,
+        vector_digest=memory.vector_digest or None,
+        ttl=encode_duration("ttl", memory.ttl),
+        pinned=memory.pinned,
+        forgotten=memory.forgotten,
+        superseded_by=memory.superseded_by,
+        usage=None if memory.usage is None else encode_usage(memory.usage),
     )
 
 
@@ -141,13 +182,13 @@ _to_json = json.JSONEncoder(
 ).encode
 
 
-def _encode_metadata(metadata: Mapping[str, Any] | None) -> str | None:
-    if metadata is None or metadata == {}:
+def encode_object(name: str, value: Mapping[str, Any] | None) -> str | None:
+    if value is None:
         return None
     try:
-        text = _to_json(metadata)
+        text = _to_json(value)
     except (TypeError, ValueError, RecursionError) as error:
-        raise invalid("metadata", f"is not JSON: {error}") from None
+        raise invalid(name, f"is not JSON: {error}") from None
     if text[0] != "{":
-        raise invalid("metadata", f"must be an object, not {text:.60}")
+        raise invalid(name, f"must be an object, not {text:.60}")
     return text

@@ -1,8 +1,9 @@
-"""Times, which keep their nanoseconds on the way through Python."""
+"""Durations, and times, which keep their nanoseconds on the way through Python."""
 
 import re
 from datetime import UTC, datetime, timedelta
 
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from memoryd.errors import invalid
@@ -11,6 +12,8 @@ TIME_FIELDS = ("create_time", "update_time", "expire_time")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NANOSECOND_DIGITS = re.compile(r"[.,]\d{6}(\d{1,3})")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION = re.compile(r"(\d{1,12})(?:\.(\d{1,9}))? ?([smhdw])")
 
 
 class _NanosecondTime(datetime):
@@ -53,6 +56,30 @@ def format_time(time: datetime) -> str:
     stamp = Timestamp()
     encode_time("a time", time, stamp)
     return stamp.ToJsonString()
+
+
+def encode_duration(field: str, duration: timedelta | str | None) -> Duration | None:
+    """Text is a number and a unit. A bare number is refused, as its unit would be a guess."""
+    if duration is None:
+        return None
+    message = Duration()
+    if isinstance(duration, timedelta):
+        message.FromTimedelta(duration)
+    elif match := isinstance(duration, str) and _DURATION.fullmatch(duration.strip()):
+        whole, fraction, unit = match.groups("")
+        message.FromNanoseconds(int(whole + fraction.ljust(9, "0")) * _UNIT_SECONDS[unit])
+    else:
+        raise invalid(
+            field, f"must be a duration such as 90s, 15m, 12h or 30d, not {duration!r:.60}"
+        )
+    return message
+
+
+def format_duration(duration: timedelta) -> str:
+    """In seconds, as in protobuf's JSON."""
+    message = Duration()
+    message.FromTimedelta(duration)
+    return message.ToJsonString()
 
 
 def _parse(field: str, text: str) -> tuple[datetime, int]:

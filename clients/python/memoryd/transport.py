@@ -5,10 +5,12 @@ suspend, so the blocking client runs them to their end without an event loop.
 """
 
 import asyncio
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeVar
 
 import grpc
@@ -21,6 +23,7 @@ _T = TypeVar("_T")
 
 Headers = tuple[tuple[str, str], ...]
 
+_LATE_SERVICES = ("Artifact", "Graph", "History", "Upkeep", "Usage")
 _CHANNEL_OPTIONS = (
     # gRPC's own backoff grows to two minutes, long after a restarted server is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -32,11 +35,41 @@ _CHANNEL_OPTIONS = (
 )
 
 
+class _Methods(dict[str, Any]):
+    """Methods by name. Most programs use only the first two services, so the others load late."""
+
+    def __init__(self, channel: grpc.Channel | grpc.aio.Channel) -> None:
+        super().__init__(vars(MemoryServiceStub(channel)) | vars(AdminServiceStub(channel)))
+        self._channel = channel
+
+    def __missing__(self, name: str) -> Any:
+        methods: dict[str, Any] = {}
+        for service in _LATE_SERVICES:
+            stubs = import_module(f"memoryd.v1.{service.lower()}_service_pb2_grpc")
+            methods |= vars(getattr(stubs, f"{service}ServiceStub")(self._channel))
+        self.update(methods)
+        return methods[name]
+
+
 class Transport(ABC):
+    closed = False
+
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
         self.address = address
         self._credentials = credentials
         self.channel: grpc.Channel = self._connect(grpc, _CHANNEL_OPTIONS)
+
+    @property
+    @abstractmethod
+    def _methods(self) -> _Methods: ...
+
+    def open(self, method: str, request: Message, headers: Headers) -> Any:
+        """Starts a call whose responses may be days apart. It has a `cancel` method."""
+        return self._methods[method](request, metadata=headers)
+
+    @abstractmethod
+    async def read(self, call: Any, timeout: float | None) -> Any:
+        """The next response of an open call, or None at its end. May raise TimeoutError."""
 
     @abstractmethod
     async def call(
@@ -52,6 +85,7 @@ class Transport(ABC):
     async def sleep(self, seconds: float) -> None: ...
 
     async def close(self) -> None:
+        self.closed = True
         self.channel.close()
 
     def _connect(self, api: Any, options: tuple[tuple[str, int], ...]) -> Any:
@@ -62,8 +96,23 @@ class Transport(ABC):
 
 class BlockingTransport(Transport):
     @cached_property
-    def _methods(self) -> dict[str, Any]:
-        return _methods_of(self.channel)
+    def _methods(self) -> _Methods:
+        return _Methods(self.channel)
+
+    async def read(self, call: Any, timeout: float | None) -> Any:
+        if timeout is None:
+            return next(call, None)
+        due = time.monotonic() + timeout
+        timer = threading.Timer(timeout, call.cancel)
+        timer.start()
+        try:
+            return next(call, None)
+        except grpc.RpcError:
+            if time.monotonic() >= due:
+                raise TimeoutError from None
+            raise
+        finally:
+            timer.cancel()
 
     async def call(
         self, method: str, request: Message, headers: Headers, timeout: float | None
@@ -87,10 +136,16 @@ class AsyncioTransport(Transport):
     _aio_channel: grpc.aio.Channel | None = None
 
     @cached_property
-    def _methods(self) -> dict[str, Any]:
+    def _methods(self) -> _Methods:
         # The channel belongs to the loop that makes it, which may not run until the first call.
         self._aio_channel = channel = self._connect(grpc.aio, _CHANNEL_OPTIONS[:-1])
-        return _methods_of(channel)
+        return _Methods(channel)
+
+    async def read(self, call: Any, timeout: float | None) -> Any:
+        # Not in a thread: a few idle watches would hold all of the loop's.
+        async with asyncio.timeout(timeout):
+            response = await call.read()
+        return response if isinstance(response, Message) else None
 
     async def call(
         self, method: str, request: Message, headers: Headers, timeout: float | None
@@ -107,10 +162,7 @@ class AsyncioTransport(Transport):
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
+        self.closed = True
         if self._aio_channel is not None:
             await self._aio_channel.close(None)
         await super().close()
-
-
-def _methods_of(channel: grpc.Channel | grpc.aio.Channel) -> dict[str, Any]:
-    return vars(MemoryServiceStub(channel)) | vars(AdminServiceStub(channel))
