@@ -9,6 +9,7 @@ from memoryd_server import adapters
 from memoryd_server.embedders import open_embedder
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
+from memoryd_server.rpc import tls
 from memoryd_server.rpc.server import Server
 from memoryd_server.settings import Settings
 
@@ -50,8 +51,11 @@ def engine(settings: Settings) -> Iterator[Engine]:
 @contextmanager
 def server(settings: Settings) -> Iterator[Server]:
     """A running server, inside `data_folder`. It drains when the block ends."""
+    credentials = tls.credentials(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
     with engine(settings) as opened:
-        running = Server(opened, settings.listen, share_port=settings.workers > 1)
+        running = Server(
+            opened, settings.listen, share_port=settings.workers > 1, credentials=credentials
+        )
         running.start()
         try:
             yield running

@@ -10,6 +10,9 @@ from memoryd_server import embedders
 class Settings:
     data: Path
     listen: str = "127.0.0.1:50051"
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
     # URLs may hold passwords.
     store: str = field(default="sqlite", repr=False)
     store_connections: int = 16
@@ -18,6 +21,8 @@ class Settings:
     embedder: str = embedders.DEFAULT
     embedder_url: str | None = field(default=None, repr=False)
     embedder_api_key: str | None = field(default=None, repr=False)
+    # None keeps all versions.
+    history_days: float | None = None
     workers: int = 1
     drain_seconds: float = 10
     log_level: str = "info"

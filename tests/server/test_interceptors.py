@@ -76,6 +76,15 @@ def test_a_bad_tenant_header_is_refused(call, api, header):
         call()
 
 
+@pytest.mark.parametrize(
+    ("header", "reason"), [(["x" * 257], "LIMIT_EXCEEDED"), (["a", "b"], "INVALID_FIELD")]
+)
+def test_a_bad_user_header_is_refused(call, api, header, reason):
+    api.options["metadata"] += [("x-user-id", value) for value in header]
+    with refused(reason, "x-user-id"):
+        call()
+
+
 def test_a_write_that_may_have_landed_is_repeated_only_with_a_request_id(api, server, monkeypatch):
     real, lost = server.engine.store.write, []
 
@@ -116,6 +125,8 @@ def test_open_streams_leave_room_for_other_calls(api, grpc_channel):
             next(stream)
         with refused("TOO_MANY_STREAMS", "256", code="RESOURCE_EXHAUSTED"):
             api.upsert(memory())
+        with refused("TOO_MANY_STREAMS", code="RESOURCE_EXHAUSTED"):
+            api.save()
         assert api.commit(put(memory())).revision == 1
         health = health_pb2_grpc.HealthStub(grpc_channel).Check(health_pb2.HealthCheckRequest())
         assert health.status == health.SERVING

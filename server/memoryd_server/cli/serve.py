@@ -60,6 +60,22 @@ def serve(
     listen: Annotated[
         str, typer.Option(envvar="MEMORYD_LISTEN", metavar="HOST:PORT", help="Or unix:PATH.")
     ] = Settings.listen,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(envvar="MEMORYD_TLS_CERT", metavar="FILE", help="Serve TLS with this chain."),
+    ] = None,
+    tls_key: Annotated[
+        Path | None,
+        typer.Option(envvar="MEMORYD_TLS_KEY", metavar="FILE", help="The certificate's key."),
+    ] = None,
+    tls_client_ca: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="MEMORYD_TLS_CLIENT_CA",
+            metavar="FILE",
+            help="Admit only clients with a certificate from these authorities.",
+        ),
+    ] = None,
     data: Data = None,
     store: Store = Settings.store,
     store_connections: Annotated[
@@ -71,6 +87,14 @@ def serve(
     embedder: Embedder = Settings.embedder,
     embedder_url: EmbedderUrl = None,
     embedder_api_key: EmbedderApiKey = None,
+    history_days: Annotated[
+        float | None,
+        typer.Option(
+            envvar="MEMORYD_HISTORY_DAYS",
+            min=0,
+            help="How long a replaced version is kept.  [default: for ever]",
+        ),
+    ] = None,
     workers: Annotated[
         int, typer.Option(envvar="MEMORYD_WORKERS", min=1, help="Processes that share the port.")
     ] = Settings.workers,
@@ -93,6 +117,9 @@ def serve(
         Settings(
             data=data_folder(data),
             listen=listen,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            tls_client_ca=tls_client_ca,
             store=store,
             store_connections=store_connections,
             index=index,
@@ -100,6 +127,7 @@ def serve(
             embedder=embedder,
             embedder_url=embedder_url,
             embedder_api_key=embedder_api_key,
+            history_days=history_days,
             workers=workers,
             drain_seconds=drain_seconds,
             log_level=log_level.value,

@@ -30,9 +30,14 @@ class Call:
 
     def __init__(self, method: str, streams_in: bool, context: grpc.ServicerContext) -> None:
         self.method = method
+        self.name = method.rpartition("/")[2]
+        # Reflection is not, and has no tenant.
+        self.ours = method.startswith("/memoryd.")
         self.streams_in = streams_in
         self.context = context
         self.tenant = ""
+        # The x-user-id and x-correlation-id headers, or empty.
+        self.user = self.correlation = ""
         # Runs one message's work under the retry policy.
         self.attempt: Callable[[Callable[[], Any]], Any] = _once
         # Goes into the call's log line. Never content or keys.
@@ -44,7 +49,7 @@ Proceed = Callable[[Call], Iterator[Any]]
 
 class Interceptor(Protocol):
     def __call__(self, proceed: Proceed, call: Call) -> Iterator[Any]:
-        """Must `yield from proceed(call)`, so that it lasts as long as the stream does."""
+        """To last as long as the stream does, it must `yield from proceed(call)`."""
 
 
 class Chain(grpc.ServerInterceptor):

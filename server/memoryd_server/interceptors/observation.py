@@ -24,7 +24,7 @@ class Observation:
             write = self._log.error if code in ("INTERNAL", "DATA_LOSS") else self._log.info
             write(
                 "call",
-                method=call.method.rpartition("/")[2],
+                method=call.name,
                 code=code,
                 ms=round((time.perf_counter() - started) * 1000, 2),
                 **call.notes,

@@ -1,5 +1,6 @@
 """The gRPC server around an engine."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +12,7 @@ from memoryd.v1 import admin_service_pb2_grpc, memory_service_pb2_grpc, snapshot
 from memoryd_server import interceptors, limits
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
+from memoryd_server.ports.hook import Hook
 from memoryd_server.rpc import services
 from memoryd_server.rpc.reflection import Reflection
 
@@ -21,19 +23,27 @@ _CALL_WORKERS = 64
 
 
 class Server:
-    def __init__(self, engine: Engine, listen: str, *, share_port: bool = False) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        listen: str,
+        *,
+        share_port: bool = False,
+        credentials: grpc.ServerCredentials | None = None,
+        hooks: Sequence[Hook] = (),
+    ) -> None:
         # gRPC would take a missing port for 443, and a number that is too large for another.
         host, _, port = listen.rpartition(":")
         if not (host.startswith("unix") or (host and port.isdecimal() and int(port) < 2**16)):
             raise SetupError(f"--listen must be HOST:PORT or unix:PATH, not {listen!r}")
         self.engine = engine
-        self._workers = ThreadPoolExecutor(limits.STREAMS + _CALL_WORKERS, "call")
+        self._workers = ThreadPoolExecutor(limits.STREAMS + limits.WATCHES + _CALL_WORKERS, "call")
         self._read_ahead = ThreadPoolExecutor(limits.STREAMS, "read-ahead")
         self._health = health.HealthServicer()
         self._healthy = False
         self.grpc = grpc.server(
             self._workers,
-            interceptors=[interceptors.standard(limits.STREAMS)],
+            interceptors=[interceptors.standard(hooks)],
             options=[
                 # Otherwise a second server would silently take half of the calls.
                 ("grpc.so_reuseport", int(share_port)),
@@ -42,7 +52,10 @@ class Server:
         )
         self._register()
         try:
-            bound = self.grpc.add_insecure_port(listen)
+            if credentials:
+                bound = self.grpc.add_secure_port(listen, credentials)
+            else:
+                bound = self.grpc.add_insecure_port(listen)
         except RuntimeError:
             raise SetupError(
                 f"cannot listen on {listen}: the port is in use, or the address is not this "
