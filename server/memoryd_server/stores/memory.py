@@ -24,6 +24,9 @@ class MemoryStore(SqliteStore):
     def connection(self) -> AbstractContextManager[Any]:
         return self._turn
 
+    def check_unused(self) -> None:
+        raise SetupError("the in-memory store lives only in its server. Use snapshots instead.")
+
     def scrub(self) -> bool:
         return True
 

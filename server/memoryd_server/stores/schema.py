@@ -19,6 +19,8 @@ from peewee import (
 )
 
 FORMAT_VERSION = 1
+# The name of a setting. A store lacks it while a migration fills it, and so cannot be served.
+IDENTITY = "identity"
 
 
 class _Serial(AutoField):
@@ -58,6 +60,8 @@ class Space(Model):
     restored_revision = BigIntegerField()
     arrivals = BigIntegerField()
     keep_until = BigIntegerField()
+    successor = IntegerField()
+    paused_until = BigIntegerField()
 
     class Meta:
         table_name = "spaces"
@@ -67,6 +71,8 @@ class Space(Model):
 class Memory(Model):
     key = BigIntegerField(primary_key=True)
     space = IntegerField()
+    # After the space's number. Were they two columns, PostgreSQL would read a whole space to find
+    # some ids, whenever the space is newer than its statistics.
     id = BlobField()
     # Minus create_time, so that List reads one index forwards.
     age = BigIntegerField()
@@ -78,7 +84,7 @@ class Memory(Model):
 
     class Meta:
         table_name = "memories"
-        indexes = ((("space", "id"), True), (("space", "age", "id"), False))
+        indexes = ((("id",), True), (("space", "age", "id"), False))
 
 
 Memory.add_index(Memory.space, Memory.expires, Memory.id, where=Memory.expires.is_null(False))

@@ -18,18 +18,41 @@ from memoryd_server.stores.transaction import Transaction, space_of
 T = TypeVar("T")
 
 
+def new_identity() -> tuple[str, str]:
+    return schema.IDENTITY, secrets.token_hex(8)
+
+
 class SqlStore(ABC):
     begin_read: str
     begin_write: str
 
     def __init__(self, database: peewee.Database, description: str) -> None:
         self.database = database
+        self.description = description
         self.compiler = sql.Compiler(database)
         try:
             with self.transaction(self.begin_write):
-                self.identity = self._open(description)
+                self._open(description)
         except Failure as error:
             raise SetupError(f"cannot open {description}: {error.__cause__}") from error
+
+    @property
+    def identity(self) -> str:
+        if self._identity is None:
+            raise SetupError(
+                f"{self.description} holds part of a migration. Run `memoryd migrate` again."
+            )
+        return self._identity
+
+    @property
+    def half_copied(self) -> bool:
+        return self._identity is None
+
+    def check_unused(self) -> None:  # noqa: B027
+        """Raises `SetupError` if a server has it open, in a way that no folder's lock shows."""
+
+    def settle_copy(self) -> None:  # noqa: B027
+        """Called inside the last transaction of a migration to this store."""
 
     @abstractmethod
     def translate(self, error: Exception, committing: bool) -> Failure | None:
@@ -39,7 +62,7 @@ class SqlStore(ABC):
         """Gives this thread a connection."""
         return self.database.connection_context()
 
-    def _open(self, description: str) -> str:
+    def _open(self, description: str) -> None:
         tables = set(self.database.get_tables())
         ours = {table._meta.table_name for table in schema.TABLES}
         if schema.Setting._meta.table_name not in tables:
@@ -48,14 +71,14 @@ class SqlStore(ABC):
             for table in schema.TABLES:
                 peewee.SchemaManager(table, self.database).create_all()
             self.compiler.run(sql.add_setting, ("format_version", str(schema.FORMAT_VERSION)))
-            self.compiler.run(sql.add_setting, ("identity", secrets.token_hex(8)))
+            self.compiler.run(sql.add_setting, new_identity())
         settings: dict[str, str] = dict(self.compiler.run(sql.settings, ()).fetchall())
         if settings["format_version"] != str(schema.FORMAT_VERSION):
             raise SetupError(
                 f"{description} has format version {settings['format_version']}, and this server "
                 f"reads version {schema.FORMAT_VERSION}. Upgrade memoryd."
             )
-        return settings["identity"]
+        self._identity = settings.get(schema.IDENTITY)
 
     @contextmanager
     def transaction(self, begin: str, tenant: str = "") -> Iterator[Transaction]:
@@ -84,6 +107,12 @@ class SqlStore(ABC):
 
     @abstractmethod
     def write(self, tenant: str, work: Callable[[Writer], T]) -> T: ...
+
+    @abstractmethod
+    def scrub(self) -> bool: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def _all(self, statement: sql.Statement, *arguments: Any) -> list[Any]:
         with self.read(""):

@@ -55,6 +55,10 @@ def add_setting(name: Any, value: Any) -> Any:
     return Setting.insert(name=name, value=value).returning()
 
 
+def erase_setting(name: Any) -> Any:
+    return Setting.delete().where(Setting.name == name)
+
+
 def tenants() -> Any:
     return Tenant.select(Tenant.name).order_by(Tenant.name)
 
@@ -101,8 +105,8 @@ def save_space(number: Any, *values: Any) -> Any:
     return Space.update(dict(zip(_SPACE[1:], values, strict=True))).where(Space.number == number)
 
 
-def by_ids(space: Any, *ids: Any) -> Any:
-    return Memory.select(*_RECORD).where(Memory.space == space, Memory.id.in_(ids))
+def by_ids(*ids: Any) -> Any:
+    return Memory.select(*_RECORD).where(Memory.id.in_(ids))
 
 
 def by_keys(*keys: Any) -> Any:
@@ -151,11 +155,10 @@ def around(reach: Any, *spots: Any) -> Any:
     sides = []
     for number, (start, spot, end) in enumerate(chunked(spots, 3)):
         keys = Memory.select(Memory.key).limit(reach)
-        for side in (
-            keys.where(Memory.spot > start, Memory.spot < spot).order_by(Memory.spot.desc()),
-            keys.where(Memory.spot > spot, Memory.spot < end).order_by(Memory.spot),
-        ):
-            sides.append(Select([side.alias("side")], [SQL(f"{number}, key")]))
+        before = keys.where(Memory.spot > start, Memory.spot < spot).order_by(Memory.spot.desc())
+        after = keys.where(Memory.spot > spot, Memory.spot < end).order_by(Memory.spot)
+        columns = [SQL(f"{number}, key")]
+        sides += [Select([side.alias("side")], columns) for side in (before, after)]
     return NodeList(sides, glue=" UNION ALL ")
 
 

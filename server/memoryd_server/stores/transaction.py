@@ -21,6 +21,7 @@ _FIRST_PAGE = 32
 _ERASED_AT_ONCE = 5000
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _NO_TAG = b""
+_NUMBER = struct.Struct(">I")
 _SPOT = struct.Struct(">IQQQ")
 _THREAD_BYTES = struct.calcsize(">IQ")
 
@@ -90,7 +91,7 @@ class Transaction:
             padding = (1 << (len(some) - 1).bit_length()) - len(some)
             yield self._run(statement, *fixed, *some, *[some[0]] * padding)
 
-    def _insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
+    def insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
         """Many rows a statement: the database then works while other threads run."""
         start = 0
         while start < len(rows):
@@ -123,7 +124,8 @@ class Transaction:
         return map(space_of, rows)
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
-        cursors = self._among(sql.by_ids, [space.number], list(map(str.encode, ids)))
+        prefix = _NUMBER.pack(space.number)
+        cursors = self._among(sql.by_ids, [], [prefix + id_.encode() for id_ in ids])
         return self._records(space, chain.from_iterable(map(self._rows, cursors)))
 
     def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
@@ -139,12 +141,14 @@ class Transaction:
         )
 
     def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
-        start = (-after.created, after.id.encode()) if after else (_LOWEST, b"")
+        prefix = _NUMBER.pack(space.number)
+        start = (-after.created, prefix + after.id.encode()) if after else (_LOWEST, b"")
         return self._records(space, self._pages(sql.newest, [space.number], start, slice(2, 4)))
 
     def places(self, space: Space, keys: Sequence[int]) -> Iterator[tuple[int, Place]]:
         rows = chain.from_iterable(map(self._rows, self._among(sql.places, [], keys)))
-        return ((key, Place(-age, id_.decode())) for key, age, id_ in rows if key in space.keys)
+        own, skip = space.keys, _NUMBER.size
+        return ((key, Place(-age, id_[skip:].decode())) for key, age, id_ in rows if key in own)
 
     def oldest(self, space: Space) -> Iterator[Record]:
         rows = self._pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
@@ -218,11 +222,12 @@ class Transaction:
         if old:
             gone = {record.key for record in old}.difference(record.key for record in new)
             list(self._among(sql.erase_memories, [], sorted(gone)))
+        prefix = _NUMBER.pack(space.number)
         rows = [
             (
                 record.key,
                 space.number,
-                (memory := record.memory).id.encode(),
+                prefix + (memory := record.memory).id.encode(),
                 -times.created(memory),
                 times.expires(memory),
                 _packed(space, threads.spot(record)) if memory.thread else None,
@@ -230,7 +235,7 @@ class Transaction:
             )
             for record in new
         ]
-        self._insert(sql.put_memories, rows)
+        self.insert(sql.put_memories, rows)
         self._tally(space, old, new)
 
     def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
@@ -248,7 +253,7 @@ class Transaction:
             for (scope, tag), gain in gains.items()
             if gain
         ]
-        self._insert(sql.add_to_tallies, rows)
+        self.insert(sql.add_to_tallies, rows)
         shrunk = list({scope for _, scope, _, gain in rows if gain < 0})
         list(self._among(sql.erase_empty_tallies, [space.number], shrunk))
 
