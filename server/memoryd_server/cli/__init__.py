@@ -6,7 +6,7 @@ import sys
 import typer
 
 from memoryd import MemorydError
-from memoryd_server.cli import memories, snapshots, spaces, transfer
+from memoryd_server.cli import checks, memories, snapshots, spaces, stores, transfer
 from memoryd_server.cli.output import note
 from memoryd_server.cli.serve import serve
 from memoryd_server.errors import SetupError
@@ -23,6 +23,8 @@ app.add_typer(memories.app)
 app.add_typer(transfer.app)
 app.add_typer(snapshots.app, name="snapshot")
 app.add_typer(spaces.app, name="spaces")
+app.add_typer(checks.app)
+app.add_typer(stores.app)
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from memoryd_server.engine.search import Search
 from memoryd_server.engine.snapshots import Snapshots
 from memoryd_server.engine.spaces import Spaces
 from memoryd_server.engine.tallies import Tallies
+from memoryd_server.engine.verification import Verification
 from memoryd_server.engine.writes import Writes
 from memoryd_server.ports.embedder import Embedder
 from memoryd_server.ports.index import Index
@@ -34,6 +35,7 @@ class Engine:
         self.search = Search(store, self.follower, embedding)
         self.spaces = Spaces(store, self.ledger, embedding)
         self.snapshots = Snapshots(store, self.ledger, scratch)
+        self.verification = Verification(store, self.follower)
         self.janitor = Janitor(store, index, self.follower, self.ledger)
 
     def close(self) -> None:

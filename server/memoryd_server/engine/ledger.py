@@ -19,6 +19,8 @@ from memoryd_server.ports.store import Reader, Receipt, Store, Writer
 T = TypeVar("T")
 R = TypeVar("R", bound=Message)
 
+_WITHDRAWN_AT_ONCE = 256
+
 
 class Claim(NamedTuple):
     """A request's id, and the payload that goes with it."""
@@ -71,19 +73,38 @@ class Entry:
         """`written` is in order of key. Call it once for a space, after the writer's changes."""
         previous = space.revision
         keys = [*(record.key for record in written), *removed]
+        if space.successor:
+            self._withdraw(space, keys)
         self.writer.log(space, self.take_revision(), keys, self.now)
         self.changes.append(Change(space, previous, written, removed))
+
+    def _withdraw(self, space: Space, keys: Sequence[int]) -> None:
+        """A successor holds copies of current memories only, so that erasing stays complete."""
+        if space.paused_until > self.now:
+            raise Unavailable("the space is switching to another model")
+        if successor := self.writer.space_by_number(space.successor):
+            for start in range(0, len(keys), _WITHDRAWN_AT_ONCE):
+                copies = space.keys_in(successor, keys[start : start + _WITHDRAWN_AT_ONCE])
+                self.writer.change(successor, list(self.writer.by_keys(successor, copies)), ())
 
     def retire(self, space: Space) -> None:
         """Hides a space at once. It is erased after the transaction, in short ones."""
         self.take_revision()
+        self.retire_successor(space)
         space.name, space.keep_until = None, 0
         self.writer.save_space(space)
         self.retired.append(space)
 
+    def retire_successor(self, space: Space) -> None:
+        """The caller saves the space."""
+        if space.successor and (successor := self.writer.space_by_number(space.successor)):
+            self.retire(successor)
+        space.successor = space.paused_until = 0
+
 
 class Ledger:
-    def __init__(self, store: Store, follower: Follower) -> None:
+    def __init__(self, store: Store, follower: Follower | None) -> None:
+        """Outside a server there is no follower. Servers find such writes in the store."""
         self._store = store
         self._follower = follower
         # A crash may have come between an erasure and its scrub.
@@ -121,8 +142,9 @@ class Ledger:
             return entry, work(entry)
 
         entry, result = self._store.write(tenant, entered)
-        for change in entry.changes:
-            self._follower.notice(change)
+        if self._follower:
+            for change in entry.changes:
+                self._follower.notice(change)
         try:
             for space in entry.retired:
                 self.erase(space)
@@ -149,7 +171,7 @@ class Ledger:
         while not self._store.write(space.tenant, some):
             pass
         self._unscrubbed = True
-        if not space.keep_until:
+        if self._follower and not space.keep_until:
             self._follower.forget(space.number)
 
     def scrub(self) -> None:

@@ -81,6 +81,7 @@ class MemoryService:
 class AdminService:
     def __init__(self, engine: Engine) -> None:
         self._spaces = engine.spaces
+        self._verification = engine.verification
 
     def CreateSpace(
         self, request: admin.CreateSpaceRequest, call: Call
@@ -92,6 +93,11 @@ class AdminService:
 
     def DropSpace(self, request: admin.DropSpaceRequest, call: Call) -> admin.DropSpaceResponse:
         return self._spaces.drop(call.tenant, request)
+
+    def VerifyIndex(
+        self, request: admin.VerifyIndexRequest, call: Call
+    ) -> admin.VerifyIndexResponse:
+        return self._verification.verify(call.tenant, request, call.context.is_active)
 
 
 class SnapshotService:

@@ -1,0 +1,88 @@
+"""Opens stores for the commands that work on them directly."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from memoryd_server import adapters, factory
+from memoryd_server.embedders import open_embedder
+from memoryd_server.engine import reembedding
+from memoryd_server.errors import Failure, SetupError
+from memoryd_server.ports.store import Store
+from memoryd_server.settings import Settings
+from memoryd_server.stores import migration, sqlite
+from memoryd_server.stores.sql import SqlStore
+
+Progress = Callable[[int, int], None]
+
+
+def migrate(source: Settings, target: Settings, progress: Progress) -> migration.Migrated:
+    if source.store == target.store and source.data.resolve() == target.data.resolve():
+        raise SetupError("the source and the target are the same store")
+    _check_exists(source)
+    with _explained(), _unused(source) as old:
+        _check_whole(old)
+        with _unused(target) as new:
+            return migration.migrate(old, new, progress)
+
+
+def reembed(
+    settings: Settings, tenant: str, space: str, replace_own_vectors: bool, progress: Progress
+) -> int | None:
+    embedder = open_embedder(
+        settings.embedder, url=settings.embedder_url, api_key=settings.embedder_api_key
+    )
+    if embedder is None:
+        raise SetupError("--embedder must name a model")
+    with closing(embedder), _shared(settings) as store:
+        work = reembedding.Reembedding(store, embedder, replace_own_vectors, progress)
+        return work.run(tenant, space)
+
+
+def cancel_reembed(settings: Settings, tenant: str, space: str) -> bool:
+    with _shared(settings) as store:
+        return reembedding.cancel(store, tenant, space)
+
+
+@contextmanager
+def _shared(settings: Settings) -> Iterator[Store]:
+    _check_exists(settings)
+    with _explained(), closing(adapters.open_store(settings)) as store:
+        _check_whole(store)
+        yield store
+
+
+@contextmanager
+def _unused(settings: Settings) -> Iterator[SqlStore]:
+    with ExitStack() as stack:
+        if _in_folder(settings):
+            stack.enter_context(factory.data_folder(settings))
+        store = stack.enter_context(closing(adapters.open_store(settings)))
+        if not isinstance(store, SqlStore):
+            raise SetupError("only SQL stores can be migrated. Save and restore snapshots instead.")
+        store.check_unused()
+        yield store
+
+
+def _in_folder(settings: Settings) -> bool:
+    return adapters.scheme(settings.store) == "sqlite"
+
+
+def _check_exists(settings: Settings) -> None:
+    """Opening a store would create it."""
+    if _in_folder(settings) and not (settings.data / sqlite.FILE_NAME).exists():
+        raise SetupError(f"{settings.data} holds no store. Give --data or --store as for `serve`.")
+
+
+def _check_whole(store: Store) -> None:
+    """A half-copied store refuses to give its identity."""
+    _ = store.identity
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """An operator has no server's log to find the cause in."""
+    try:
+        yield
+    except Failure as failure:
+        cause = f" ({failure.cause})" if failure.cause else ""
+        raise SetupError(failure.message + cause) from failure
