@@ -1,7 +1,9 @@
 """The client of memoryd, a memory server for AI agents. The raw stubs are in `memoryd.v1`."""
 
-from memoryd.blocking import Client
+from memoryd.artifacts import Artifact
+from memoryd.blocking import Client, Watch
 from memoryd.client import DEFAULT_ADDRESS, AsyncClient
+from memoryd.edges import Edge
 from memoryd.errors import (
     AlreadyExistsError,
     ConflictError,
@@ -11,14 +13,17 @@ from memoryd.errors import (
     InvalidArgumentError,
     MemorydError,
     NotFoundError,
+    OutOfRangeError,
     PermissionDeniedError,
     ResourceExhaustedError,
     UnauthenticatedError,
     UnavailableError,
 )
+from memoryd.feedback import Credited, Feedback
 from memoryd.filters import Field, Filter, all_of, any_of, in_scope, none_of
+from memoryd.graph import Node, Walk
 from memoryd.memories import Memory
-from memoryd.mutations import Delete, Patch, Put
+from memoryd.mutations import Delete, Forget, Link, Patch, Put, Recover, Revert, Supersede, Unlink
 from memoryd.results import (
     Acknowledgement,
     Committed,
@@ -28,42 +33,68 @@ from memoryd.results import (
     Space,
     Summary,
     Upserted,
+    Verification,
 )
 from memoryd.searches import Hit, Hits, Search
+from memoryd.upkeep import Merge, Policy, Upkeep
+from memoryd.usage import Usage
+from memoryd.watches import AsyncWatch, Change, Event
 
 __all__ = [
     "DEFAULT_ADDRESS",
     "Acknowledgement",
     "AlreadyExistsError",
+    "Artifact",
     "AsyncClient",
+    "AsyncWatch",
+    "Change",
     "Client",
     "Committed",
     "ConflictError",
+    "Credited",
     "DataLossError",
     "DeadlineExceededError",
     "Delete",
+    "Edge",
+    "Event",
     "FailedPreconditionError",
+    "Feedback",
     "Field",
     "Filter",
+    "Forget",
     "Hit",
     "Hits",
     "InvalidArgumentError",
+    "Link",
     "Memory",
     "MemorydError",
+    "Merge",
+    "Node",
     "NotFoundError",
+    "OutOfRangeError",
     "Page",
     "Patch",
     "PermissionDeniedError",
+    "Policy",
     "Put",
+    "Recover",
     "Rejection",
     "ResourceExhaustedError",
+    "Revert",
     "Search",
     "Snapshot",
     "Space",
     "Summary",
+    "Supersede",
     "UnauthenticatedError",
     "UnavailableError",
+    "Unlink",
+    "Upkeep",
     "Upserted",
+    "Usage",
+    "Verification",
+    "Walk",
+    "Watch",
     "all_of",
     "any_of",
     "in_scope",

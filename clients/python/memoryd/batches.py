@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from memoryd.errors import InvalidArgumentError, build, listed
+from memoryd.errors import InvalidArgumentError, invalid, listed
 from memoryd.memories import MemoryLike, encode_memory
 from memoryd.results import Acknowledgement, Rejection
 from memoryd.v1 import memory_service_pb2 as pb
@@ -39,11 +39,22 @@ class Batch:
             ids.insert(rejection.index - self.start, "")
         rejections = [Rejection.decode(each, sent[each.index]) for each in response.rejections]
         rejections = sorted(self.unsent + rejections, key=lambda each: each.index)
-        return Acknowledgement(self.start, ids, response.revision, rejections)
+        duplicates = [sent[index] for index in response.duplicates]
+        return Acknowledgement(self.start, ids, response.revision, rejections, duplicates)
 
 
 def new_request_id() -> str:
     return uuid.uuid4().hex
+
+
+def encode_dedupe(dedupe: bool | float | None) -> pb.Dedupe | None:
+    """True finds equal text. A number also finds memories of at least that cosine similarity."""
+    if dedupe is None or dedupe is False:
+        return None
+    try:
+        return pb.Dedupe(equal_text=True, min_similarity=None if dedupe is True else dedupe)
+    except (TypeError, ValueError):
+        raise invalid("dedupe", f"must be True or a similarity, not {dedupe!r:.60}") from None
 
 
 async def each_of(name: str, items: Iterable[_T] | AsyncIterable[_T]) -> AsyncGenerator[_T, None]:
@@ -58,11 +69,11 @@ async def each_of(name: str, items: Iterable[_T] | AsyncIterable[_T]) -> AsyncGe
 
 async def upsert_requests(
     memories: Iterable[MemoryLike] | AsyncIterable[MemoryLike],
-    space: str,
-    skip_invalid: bool,
+    settings: pb.UpsertRequest,
     batch_bytes: int,
 ) -> AsyncGenerator[tuple[bytes, Batch], None]:
-    envelope = build(pb.UpsertRequest, space=space, skip_invalid=skip_invalid).SerializeToString()
+    """`settings` is a request without memories, which each batch repeats."""
+    envelope = settings.SerializeToString()
     batch_bytes = min(batch_bytes, _LARGEST_BYTES)
     batch, parts, weight = Batch(0), [envelope], 0
     async for memory in each_of("memories", memories):
@@ -72,7 +83,7 @@ async def upsert_requests(
             weight += max(_LEAST_BYTES, len(part) * (1 if has_vector else _UNEMBEDDED_WEIGHT))
         except InvalidArgumentError as error:
             index = batch.start + batch.count
-            if not skip_invalid:
+            if not settings.skip_invalid:
                 raise InvalidArgumentError(f"memories[{index}]: {error}", error.reason) from None
             batch.unsent.append(Rejection(index, error.reason, error.message))
             weight += _LEAST_BYTES

@@ -8,7 +8,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 import grpc
 
 from memoryd.client import DEFAULT_ADDRESS, AsyncClient, Options
+from memoryd.filters import FilterLike
 from memoryd.transport import BlockingTransport
+from memoryd.watches import AsyncWatch, Change
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -54,6 +56,37 @@ def _iterate(
     return method
 
 
+class Watch:
+    """Yields each `Change` once and in order. One thread iterates, and any may cancel."""
+
+    def __init__(self, watch: AsyncWatch) -> None:
+        self._watch = watch
+
+    @property
+    def token(self) -> str:
+        """Resumes after the last change that was yielded."""
+        return self._watch.token
+
+    def cancel(self) -> None:
+        """Ends the iteration, also while it waits."""
+        self._watch.cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Change:
+        try:
+            return _finish(anext(self._watch))
+        except StopAsyncIteration:
+            raise StopIteration from None
+
+
 class Client:
     """A connection to one space of one tenant. Threads may share it."""
 
@@ -78,9 +111,20 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def watch(
+        self, filter: FilterLike | None = None, *, token: str = "", with_vectors: bool = False
+    ) -> Watch:
+        """Follows the space's changes, from `token` or else from the moment that this returns."""
+        started = self._operations.watch(filter, token=token, with_vectors=with_vectors)
+        return Watch(_finish(started))
+
     close = _call(AsyncClient.close)
     add = _call(AsyncClient.add)
     update = _call(AsyncClient.update)
+    supersede = _call(AsyncClient.supersede)
+    revert = _call(AsyncClient.revert)
+    forget = _call(AsyncClient.forget)
+    recover = _call(AsyncClient.recover)
     commit = _call(AsyncClient.commit)
     upsert = _call(AsyncClient.upsert)
     upsert_batches = _iterate(AsyncClient.upsert_batches)
@@ -99,5 +143,25 @@ class Client:
     spaces = _iterate(AsyncClient.spaces)
     create_space = _call(AsyncClient.create_space)
     drop_space = _call(AsyncClient.drop_space)
+    verify_index = _call(AsyncClient.verify_index)
+    history = _iterate(AsyncClient.history)
+    link = _call(AsyncClient.link)
+    link_many = _call(AsyncClient.link_many)
+    unlink = _call(AsyncClient.unlink)
+    unlink_many = _call(AsyncClient.unlink_many)
+    edges = _iterate(AsyncClient.edges)
+    traverse = _call(AsyncClient.traverse)
+    neighbours = _call(AsyncClient.neighbours)
+    touch = _call(AsyncClient.touch)
+    feedback = _call(AsyncClient.feedback)
+    list_feedback = _iterate(AsyncClient.list_feedback)
+    policy = _call(AsyncClient.policy)
+    set_policy = _call(AsyncClient.set_policy)
+    upkeep = _call(AsyncClient.upkeep)
+    put_artifact = _call(AsyncClient.put_artifact)
+    get_artifact = _call(AsyncClient.get_artifact)
+    download_artifact = _call(AsyncClient.download_artifact)
+    artifacts = _iterate(AsyncClient.artifacts)
+    delete_artifacts = _call(AsyncClient.delete_artifacts)
     save_snapshot = _call(AsyncClient.save_snapshot)
     restore_snapshot = _call(AsyncClient.restore_snapshot)

@@ -1,23 +1,29 @@
-"""Every operation, written once, as the asyncio client."""
+"""The asyncio client, in which each operation is written once."""
 
 import builtins
 import copy
 import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from contextlib import aclosing
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import ClassVar, Self, TypedDict, Unpack
+from typing import ClassVar, Literal, Self, TypedDict, Unpack
 
 import grpc
 
 from memoryd import snapshots
-from memoryd.batches import BATCH_BYTES, each_of, new_request_id, upsert_requests
+from memoryd.artifacts import ArtifactCalls
+from memoryd.batches import BATCH_BYTES, each_of, encode_dedupe, new_request_id, upsert_requests
 from memoryd.connection import Connection
-from memoryd.errors import build, invalid, listed
+from memoryd.errors import build, chosen, invalid, listed, one_or_many
+from memoryd.feedback import FeedbackCalls
+from memoryd.files import Progress
 from memoryd.filters import FilterLike, encode_filter
+from memoryd.graph import GraphCalls
+from memoryd.history import HistoryCalls
 from memoryd.memories import Memory, MemoryFields, MemoryLike, decode_memory
-from memoryd.mutations import Mutation, Patch, encode_mutation
+from memoryd.mutations import Forget, Mutation, Patch, Recover, Revert, Supersede, encode_mutation
 from memoryd.results import (
     Acknowledgement,
     Committed,
@@ -27,11 +33,13 @@ from memoryd.results import (
     Space,
     Summary,
     Upserted,
+    Verification,
 )
 from memoryd.searches import Hits, Search, SearchOptions, decode_hits, encode_search
 from memoryd.streams import BACKLOG
-from memoryd.times import decode_time
+from memoryd.times import decode_time, encode_time
 from memoryd.transport import AsyncioTransport, Transport
+from memoryd.upkeep import UpkeepCalls
 from memoryd.v1 import admin_service_pb2 as admin
 from memoryd.v1 import memory_service_pb2 as pb
 
@@ -40,21 +48,31 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 _BATCHES_IN_FLIGHT = 4
 _PAGE_SIZE = 1000
 
+Order = Literal["create_time", "importance", "access_time"]
+
+_ORDERS = {
+    "create_time": pb.LIST_ORDER_UNSPECIFIED,
+    "importance": pb.LIST_ORDER_IMPORTANCE,
+    "access_time": pb.LIST_ORDER_ACCESS_TIME,
+}
+
 
 class Options(TypedDict, total=False):
     """Settings that a client is made with, and that `with_options` changes."""
 
     tenant: str
+    # Who the calls are made for. Versions and feedback record it.
+    user: str
     space: str
     # Seconds for a call with its retries, or for each answer of a stream. 60 unless given.
     timeout: float | None
     # Seconds to go on retrying while the server is unavailable. 10 unless given.
     retry_for: float
-    # Sent with every call, such as x-user-id and x-correlation-id.
+    # Sent with every call, such as x-correlation-id.
     headers: Mapping[str, str]
 
 
-class AsyncClient:
+class AsyncClient(HistoryCalls, GraphCalls, FeedbackCalls, UpkeepCalls, ArtifactCalls):
     """A connection to one space of one tenant, for use on one event loop."""
 
     _transport_type: ClassVar[type[Transport]] = AsyncioTransport
@@ -86,9 +104,21 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def add(self, content: str = "", *, id: str = "", **fields: Unpack[MemoryFields]) -> str:
-        """Stores one memory, replacing any with its id, and returns the id."""
-        return (await self.commit([{"content": content, "id": id, **fields}])).ids[0]
+    async def add(
+        self,
+        content: str = "",
+        *,
+        id: str = "",
+        dedupe: bool | float = False,
+        link_similarity: float | None = None,
+        **fields: Unpack[MemoryFields],
+    ) -> str:
+        """Stores one memory, replacing any with its id, and returns the id.
+
+        With `dedupe`, the id may be that of a memory that its scope already had.
+        """
+        memory = {"content": content, "id": id, **fields}
+        return (await self.commit([memory], dedupe=dedupe, link_similarity=link_similarity)).ids[0]
 
     async def update(
         self,
@@ -102,22 +132,62 @@ class AsyncClient:
         changes = fields if content is None else {"content": content, **fields}
         return (await self.commit([Patch(id, changes, expected_revision)])).revision
 
-    async def commit(self, mutations: Iterable[Mutation], *, request_id: str = "") -> Committed:
-        """Applies puts, patches and deletes as one transaction. A bare memory is a put."""
+    async def supersede(
+        self,
+        old_id: str,
+        content: str = "",
+        *,
+        id: str = "",
+        expected_revision: int | None = None,
+        **fields: Unpack[MemoryFields],
+    ) -> str:
+        """Stores a memory that takes an old one's place in search, and returns the new id."""
+        memory = {"content": content, "id": id, **fields}
+        return (await self.commit([Supersede(old_id, memory, expected_revision)])).ids[0]
+
+    async def revert(self, id: str, version: int, *, expected_revision: int | None = None) -> int:
+        """Makes an earlier version the next one, and returns the new revision."""
+        return (await self.commit([Revert(id, version, expected_revision)])).revision
+
+    async def forget(self, ids: str | Iterable[str]) -> int:
+        """Hides one memory or many from search, and returns the new revision."""
+        return (await self.commit(map(Forget, one_or_many("ids", ids)))).revision
+
+    async def recover(self, ids: str | Iterable[str]) -> int:
+        """Brings forgotten or superseded memories back, and returns the new revision."""
+        return (await self.commit(map(Recover, one_or_many("ids", ids)))).revision
+
+    async def commit(
+        self,
+        mutations: Iterable[Mutation],
+        *,
+        dedupe: bool | float = False,
+        link_similarity: float | None = None,
+        request_id: str = "",
+    ) -> Committed:
+        """Applies mutations as one transaction. A bare memory is a put.
+
+        `dedupe` leaves out a new memory whose scope has its text, or, as a number, has a memory
+        of that cosine similarity. `link_similarity` links a new one to those that are so alike.
+        """
         request = build(
             pb.CommitRequest,
             space=self._space,
             mutations=[encode_mutation(each) for each in listed("mutations", mutations)],
+            dedupe=encode_dedupe(dedupe),
+            link_similarity=link_similarity,
             request_id=request_id or new_request_id(),
         )
         [response] = await self._connection.call("Commit", request)
-        return Committed(response.ids[:], response.revision)
+        return Committed(response.ids[:], response.revision, response.duplicates[:])
 
     async def upsert(
         self,
         memories: Iterable[MemoryLike] | AsyncIterable[MemoryLike],
         *,
         skip_invalid: bool = False,
+        dedupe: bool | float = False,
+        link_similarity: float | None = None,
         batch_bytes: int = BATCH_BYTES,
     ) -> Upserted:
         """Stores any number of memories, in batches that are each atomic and applied once.
@@ -126,9 +196,14 @@ class AsyncClient:
         """
         total = Upserted(count=0, revision=0, rejections=[])
         async for batch in self.upsert_batches(
-            memories, skip_invalid=skip_invalid, batch_bytes=batch_bytes
+            memories,
+            skip_invalid=skip_invalid,
+            dedupe=dedupe,
+            link_similarity=link_similarity,
+            batch_bytes=batch_bytes,
         ):
-            total.count += len(batch.ids) - len(batch.rejections)
+            total.count += len(batch.ids) - len(batch.rejections) - len(batch.duplicates)
+            total.duplicate_count += len(batch.duplicates)
             total.revision = batch.revision
             total.rejections += batch.rejections
         return total
@@ -138,10 +213,19 @@ class AsyncClient:
         memories: Iterable[MemoryLike] | AsyncIterable[MemoryLike],
         *,
         skip_invalid: bool = False,
+        dedupe: bool | float = False,
+        link_similarity: float | None = None,
         batch_bytes: int = BATCH_BYTES,
     ) -> AsyncGenerator[Acknowledgement, None]:
         """As `upsert`, yielding each batch's ids once it is durable. It works only as iterated."""
-        requests = upsert_requests(memories, self._space, skip_invalid, batch_bytes)
+        settings = build(
+            pb.UpsertRequest,
+            space=self._space,
+            skip_invalid=skip_invalid,
+            dedupe=encode_dedupe(dedupe),
+            link_similarity=link_similarity,
+        )
+        requests = upsert_requests(memories, settings, batch_bytes)
         answers = self._connection.pipeline(
             "MemoryService/Upsert", pb.UpsertResponse, requests, _BATCHES_IN_FLIGHT
         )
@@ -149,17 +233,27 @@ class AsyncClient:
             async for batch, [response] in answers:
                 yield batch.acknowledge(response)
 
-    async def get(self, id: str, *, with_vectors: bool = False) -> Memory | None:
-        """The memory with this id, if there is one."""
-        return next(iter(await self.get_many([id], with_vectors=with_vectors)), None)
+    async def get(
+        self, id: str, *, as_of: int | datetime | str | None = None, with_vectors: bool = False
+    ) -> Memory | None:
+        """The memory with this id, if there is one, or was at the revision or time `as_of`."""
+        return next(iter(await self.get_many([id], as_of=as_of, with_vectors=with_vectors)), None)
 
     async def get_many(
-        self, ids: Iterable[str], *, with_vectors: bool = False
+        self,
+        ids: Iterable[str],
+        *,
+        as_of: int | datetime | str | None = None,
+        with_vectors: bool = False,
     ) -> builtins.list[Memory]:
         """The memories in the order asked for, without the unknown ones."""
         request = build(
             pb.GetRequest, space=self._space, ids=listed("ids", ids), with_vectors=with_vectors
         )
+        if isinstance(as_of, (datetime, str)):
+            encode_time("as_of", as_of, request.as_of_time)
+        elif as_of is not None:
+            request.MergeFrom(build(pb.GetRequest, as_of_revision=as_of))
         parts = await self._connection.call("Get", request)
         return [decode_memory(each, with_vectors) for part in parts for each in part.memories]
 
@@ -168,14 +262,15 @@ class AsyncClient:
         filter: FilterLike | None = None,
         *,
         limit: int | None = None,
+        order: Order = "create_time",
         with_vectors: bool = False,
     ) -> AsyncGenerator[Memory, None]:
-        """All matching memories, or the first `limit`, newest first. Pages load as needed."""
+        """All matching memories, or the first `limit`, highest `order` first, page by page."""
         token = ""
         while limit != 0:
             size = _PAGE_SIZE if limit is None else min(limit, _PAGE_SIZE)
             page = await self.list_page(
-                filter, page_size=size, page_token=token, with_vectors=with_vectors
+                filter, order=order, page_size=size, page_token=token, with_vectors=with_vectors
             )
             for memory in page.memories:
                 yield memory
@@ -188,6 +283,7 @@ class AsyncClient:
         self,
         filter: FilterLike | None = None,
         *,
+        order: Order = "create_time",
         page_size: int = 100,
         page_token: str = "",
         with_vectors: bool = False,
@@ -197,6 +293,7 @@ class AsyncClient:
             pb.ListRequest,
             space=self._space,
             filter=encode_filter(filter),
+            order=chosen("order", order, _ORDERS),
             page_size=page_size,
             page_token=page_token,
             with_vectors=with_vectors,
@@ -242,7 +339,7 @@ class AsyncClient:
         request = build(
             pb.DeleteRequest,
             space=self._space,
-            ids=[ids] if isinstance(ids, str) else listed("ids", ids),
+            ids=one_or_many("ids", ids),
             request_id=request_id or new_request_id(),
         )
         [response] = await self._connection.call("Delete", request)
@@ -322,11 +419,20 @@ class AsyncClient:
         [response] = await self._connection.call("DropSpace", request)
         return int(response.deleted_count)
 
+    async def verify_index(
+        self, *, repair: bool = False, timeout: float | None = None
+    ) -> Verification:
+        """Compares the space's index with the store. With `repair`, a difference rebuilds it."""
+        connection = dataclasses.replace(self._connection, timeout=timeout)
+        request = build(admin.VerifyIndexRequest, space=self._space, repair=repair)
+        [response] = await connection.call("VerifyIndex", request)
+        return Verification.decode(response)
+
     async def save_snapshot(
         self,
         path: str | PathLike[str],
         *,
-        progress: snapshots.Progress | None = None,
+        progress: Progress | None = None,
         timeout: float | None = None,
     ) -> Snapshot:
         """Saves the whole tenant. The file appears, or is replaced, only once it is complete.
@@ -341,7 +447,7 @@ class AsyncClient:
         path: str | PathLike[str],
         *,
         replace: bool = False,
-        progress: snapshots.Progress | None = None,
+        progress: Progress | None = None,
         timeout: float | None = None,
     ) -> Snapshot:
         """Loads a snapshot, whole or not at all. A tenant that holds data takes `replace`."""
@@ -356,6 +462,8 @@ class AsyncClient:
         headers.update((name.lower(), value) for name, value in options.get("headers", {}).items())
         if "tenant" in options:
             headers["x-tenant-id"] = options["tenant"]
+        if "user" in options:
+            headers["x-user-id"] = options["user"]
         self._space = _required("space", options.get("space", self._space))
         self._connection = Connection(
             old.transport,

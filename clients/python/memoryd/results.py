@@ -1,6 +1,6 @@
 """What calls return, besides memories and hits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Self
 
@@ -32,15 +32,18 @@ class Acknowledgement:
     ids: list[str]
     revision: int
     rejections: list[Rejection]
+    # The inputs' positions that were not stored, and have the id of the memory that they repeat.
+    duplicates: list[int] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class Upserted:
-    """A whole upsert. `count` leaves out the rejected memories."""
+    """A whole upsert. `count` leaves out the rejected memories and the duplicates."""
 
     count: int
     revision: int
     rejections: list[Rejection]
+    duplicate_count: int = 0
 
 
 @dataclass(slots=True)
@@ -49,6 +52,8 @@ class Committed:
 
     ids: list[str]
     revision: int
+    # The positions of the puts that were not stored, and have the id of the memory they repeat.
+    duplicates: list[int] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -89,3 +94,25 @@ class Snapshot:
     memory_count: int
     revision: int
     total_bytes: int
+    # Of a saved one: starts a watch of any of the tenant's spaces just after it.
+    watch_token: str = ""
+
+
+@dataclass(slots=True)
+class Verification:
+    """How a space's index differed from the store, before any repair."""
+
+    memory_count: int
+    missing_count: int
+    stray_count: int
+    outdated_count: int
+    repaired: bool
+
+    @property
+    def sound(self) -> bool:
+        """Whether the index now agrees with the store."""
+        return self.repaired or not (self.missing_count or self.stray_count or self.outdated_count)
+
+    @classmethod
+    def decode(cls, message: admin_service_pb2.VerifyIndexResponse) -> Self:
+        return cls(*(getattr(message, each.name) for each in fields(cls)))

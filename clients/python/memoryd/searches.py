@@ -1,12 +1,14 @@
 """Searches and their hits, and their conversion to and from the wire."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
 from memoryd.errors import build, invalid
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
+from memoryd.times import encode_time
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.vectors import Vector, encode_vector
 
@@ -23,7 +25,10 @@ _MODE_NAMES = {number: name for name, number in _MODES.items()}
 
 @dataclass(slots=True)
 class Search:
-    """A query, a vector or both. With no `mode`, it uses all that they and the space allow."""
+    """A query, a vector or both. With no `mode`, it uses all that they and the space allow.
+
+    SearchRequest in memory_service.proto describes each field.
+    """
 
     query: str = ""
     _: KW_ONLY
@@ -33,6 +38,15 @@ class Search:
     mode: Mode | None = None
     min_similarity: float | None = None
     with_vectors: bool = False
+    time: datetime | str | None = None
+    recency_weight: float = 0
+    recency_half_life: timedelta | None = None
+    importance_weight: float = 0
+    diversity: float = 0
+    max_characters: int | None = None
+    neighbours: int = 0
+    explain: bool = False
+    include_hidden: bool = False
 
 
 class SearchOptions(TypedDict, total=False):
@@ -44,6 +58,15 @@ class SearchOptions(TypedDict, total=False):
     mode: Mode | None
     min_similarity: float | None
     with_vectors: bool
+    time: datetime | str | None
+    recency_weight: float
+    recency_half_life: timedelta | None
+    importance_weight: float
+    diversity: float
+    max_characters: int | None
+    neighbours: int
+    explain: bool
+    include_hidden: bool
 
 
 @dataclass(slots=True)
@@ -53,6 +76,11 @@ class Hit:
     memory: Memory
     score: float
     similarity: float | None
+    # With `explain`: what each signal added to the score.
+    shares: dict[str, float] | None = None
+    # With `neighbours`: its thread mates, in the thread's order.
+    before: Sequence[Memory] = ()
+    after: Sequence[Memory] = ()
 
 
 class Hits(list[Hit]):
@@ -64,9 +92,9 @@ class Hits(list[Hit]):
 def encode_search(search: Search, space: str) -> pb.SearchRequest:
     if search.mode not in _MODES:
         raise invalid("mode", f"must be vector, keyword or hybrid, not {search.mode!r:.60}")
-    if search.limit == 0:
-        # The wire cannot tell 0 from unset, which means 10.
-        raise invalid("limit", "must be at least 1")
+    if search.limit == 0 or search.max_characters == 0:
+        # The wire cannot tell 0 from unset, which means 10 hits, or no cap.
+        raise invalid("max_characters" if search.limit else "limit", "must be at least 1")
     request = build(
         pb.SearchRequest,
         space=space,
@@ -76,7 +104,20 @@ def encode_search(search: Search, space: str) -> pb.SearchRequest:
         mode=_MODES[search.mode],
         min_similarity=search.min_similarity,
         with_vectors=search.with_vectors,
+        recency_weight=search.recency_weight,
+        importance_weight=search.importance_weight,
+        diversity=search.diversity,
+        max_characters=search.max_characters,
+        neighbours=search.neighbours,
+        explain=search.explain,
+        include_hidden=search.include_hidden or None,
     )
+    if search.time is not None:
+        encode_time("time", search.time, request.time)
+    if (half_life := search.recency_half_life) is not None:
+        if not isinstance(half_life, timedelta):
+            raise invalid("recency_half_life", f"must be a timedelta, not {half_life!r:.60}")
+        request.recency_half_life.FromTimedelta(half_life)
     if search.vector is not None:
         encode_vector("vector", search.vector, request, pb.SearchRequest.VECTOR_FIELD_NUMBER)
     return request
@@ -86,12 +127,16 @@ def decode_hits(pages: Iterable[pb.SearchResponse], with_vectors: bool) -> Hits:
     hits = Hits()
     for page in pages:
         hits.mode = _MODE_NAMES.get(page.mode)
-        hits += [
-            Hit(
-                decode_memory(hit.memory, with_vectors),
-                hit.score,
-                hit.similarity if hit.HasField("similarity") else None,
-            )
-            for hit in page.hits
-        ]
+        hits += [_decode_hit(hit, with_vectors) for hit in page.hits]
     return hits
+
+
+def _decode_hit(message: pb.Hit, with_vectors: bool) -> Hit:
+    similarity = message.similarity if message.HasField("similarity") else None
+    hit = Hit(decode_memory(message.memory, with_vectors), message.score, similarity)
+    if message.shares:
+        hit.shares = dict(message.shares)
+    if message.before or message.after:
+        hit.before = [decode_memory(each, with_vectors) for each in message.before]
+        hit.after = [decode_memory(each, with_vectors) for each in message.after]
+    return hit

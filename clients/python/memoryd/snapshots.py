@@ -2,35 +2,19 @@
 
 import os
 import stat
-import tempfile
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from memoryd.connection import Connection, Outage
-from memoryd.errors import DataLossError, MemorydError
+from memoryd.connection import Connection
+from memoryd.errors import DataLossError
+from memoryd.files import CHUNK_BYTES, Progress, download_to
 from memoryd.results import Snapshot
 from memoryd.v1 import snapshot_service_pb2 as pb
 
-# Takes the bytes done and the total, which is 0 when it is not known.
-Progress = Callable[[int, int], object]
-
-_CHUNK_BYTES = 1024 * 1024
-
 
 async def save(connection: Connection, path: Path, progress: Progress | None) -> Snapshot:
-    async def attempt() -> Snapshot:
-        with _replacing(path) as file:
-            snapshot = await _download(connection, file, progress)
-            await connection.transport.wait(_sync, file)
-        return snapshot
-
-    if path.exists() and not path.is_file():
-        # A pipe or a device cannot be replaced, and what was written to it cannot be taken back.
-        with path.open("wb") as file:
-            return await _download(connection, file, progress)
-    return await _retrying(connection, attempt)
+    return await download_to(connection, path, partial(_download, connection, progress))
 
 
 async def restore(
@@ -45,7 +29,7 @@ async def restore(
         status = os.fstat(file.fileno())
         total = status.st_size if stat.S_ISREG(status.st_mode) else 0
         done = 0
-        while chunk := await wait(file.read, _CHUNK_BYTES):
+        while chunk := await wait(file.read, CHUNK_BYTES):
             request = pb.RestoreRequest(chunk=chunk, replace=replace)
             if not await wait(stream.send, request.SerializeToString()):
                 break
@@ -58,17 +42,7 @@ async def restore(
     return Snapshot(response.memory_count, response.revision, done)
 
 
-async def _retrying(connection: Connection, attempt: Callable[[], Awaitable[Snapshot]]) -> Snapshot:
-    outage = None
-    while True:
-        try:
-            return await attempt()
-        except MemorydError as failure:
-            outage = outage or Outage(connection)
-            await outage.pause_or_raise(failure)
-
-
-async def _download(connection: Connection, file: BinaryIO, progress: Progress | None) -> Snapshot:
+async def _download(connection: Connection, progress: Progress | None, file: BinaryIO) -> Snapshot:
     wait = connection.transport.wait
     with connection.stream("SnapshotService/Save", pb.SaveResponse) as stream:
         stream.send(pb.SaveRequest().SerializeToString())
@@ -83,26 +57,4 @@ async def _download(connection: Connection, file: BinaryIO, progress: Progress |
             part = await wait(stream.receive)
     if done != first.total_bytes:
         raise DataLossError(f"the snapshot ended at {done:,} of {first.total_bytes:,} bytes")
-    return Snapshot(first.memory_count, first.revision, done)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file, private to its owner, that takes the name `path` only if the block ends well."""
-    target = path.resolve()
-    try:
-        descriptor, name = tempfile.mkstemp(".partial", ".memoryd-", target.parent)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    partial = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
+    return Snapshot(first.memory_count, first.revision, done, first.watch_token)
