@@ -2,12 +2,13 @@
 
 import pytest
 
-_PARTS = ("filters", "guarantees", "reads", "search", "snapshots", "spaces", "writes")
+_PARTS = ("filters", "guarantees", "ranking", "reads", "search", "snapshots", "spaces", "writes")
 pytest.register_assert_rewrite(*(f"{__name__}.{part}" for part in _PARTS))
 
 from memoryd_conformance.fixtures import *  # noqa: E402, F403
 from memoryd_conformance.suite.filters import *  # noqa: E402, F403
 from memoryd_conformance.suite.guarantees import *  # noqa: E402, F403
+from memoryd_conformance.suite.ranking import *  # noqa: E402, F403
 from memoryd_conformance.suite.reads import *  # noqa: E402, F403
 from memoryd_conformance.suite.search import *  # noqa: E402, F403
 from memoryd_conformance.suite.snapshots import *  # noqa: E402, F403

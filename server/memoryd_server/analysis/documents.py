@@ -92,7 +92,7 @@ class Documents:
             places = np.full(len(self), len(rows), np.int32)
             places[rows] = np.arange(len(rows))
             for word, having, times_seen in self.words.find(wanted):
-                counts[places[having], word] = times_seen
+                counts[:, word][places.take(having)] = times_seen
         return counts[:-1]
 
     def extend(self, other: "Documents") -> None:

@@ -22,6 +22,8 @@ _PIECE = regex.compile(
 _PART = regex.compile(r"[^\-_./:@+#]+")
 # Accents, the vowel points of Hebrew and Arabic, emoji variation marks and invisible characters.
 _IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe0e\ufe0f\p{Cf}]")
+# Normalising a run of combining marks takes quadratic time, and no script needs over 30 (UAX 15).
+_EXCESS_MARKS = regex.compile(r"([\p{M}\p{Cf}\uff9e\uff9f]{30})[\p{M}\p{Cf}\uff9e\uff9f]+")
 _PLAIN_LETTERS = str.maketrans("’‘ʼøłđıħ", "'''oldih")
 _OUTER_MARKS = ".,!?;:'\"()[]`"
 
@@ -53,7 +55,8 @@ def _hash(word: str, flag: int = 0) -> bytes:
 def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text.replace("\u200b", " ")).casefold())
+    text = _EXCESS_MARKS.sub(r"\1", text.replace("\u200b", " "))
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
 
 
@@ -109,6 +112,9 @@ class Chunks(dict[str, bytes]):
         return b"".join(map(self.__getitem__, chunks))
 
     def unpack(self, text: str) -> list[int]:
+        core = text.strip()
+        if core.isascii() and core.isalnum():
+            return [int.from_bytes(self._word(core.lower()), "little")]
         return [word for (word,) in struct.iter_unpack("<Q", self.pack(_fold(text).split()))]
 
 

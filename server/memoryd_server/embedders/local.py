@@ -79,9 +79,8 @@ class LocalEmbedder:
         if sizes is None:
             return self.embed_query(text), None
         tokens = network.tokens(next(iter(windows)))
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        body = tokens[len(tokens) - len(windows.closing) - len(owners) :][: len(owners)]
-        belongs = (owners == np.arange(len(sizes))[:, None]).astype(np.float32)
+        belongs = np.eye(len(sizes), dtype=np.float32).repeat(sizes, axis=1)
+        body = tokens[len(tokens) - len(windows.closing) - sum(sizes) :][: sum(sizes)]
         return network.pooled(tokens), belongs @ body
 
     def close(self) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,11 +9,10 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server.analysis import words
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.filters import Selector
-from memoryd_server.analysis.query import Mask
 from memoryd_server.engine import matches
 from memoryd_server.engine.probe import Probe
 from memoryd_server.model.records import Space
-from memoryd_server.ports.index import KeyArray, Selection
+from memoryd_server.ports.index import Selection
 from memoryd_server.ports.store import Reader
 from memoryd_server.ranking import signals
 from memoryd_server.ranking.fusion import Fusion
@@ -23,6 +21,7 @@ from memoryd_server.ranking.signals import Signals
 # The most promising candidates have their thread mates fetched: about so many words of them on
 # each side, and at most so many memories.
 _SEEDS = 16
+# A seed is one bit of a 64-bit number.
 _MOST_SEEDS = 64
 _MATE_WORDS = 35
 _MOST_MATES = 10
@@ -75,11 +74,11 @@ class Candidates:
         else:
             table = self._known
             if doubtful:
-                table = signals.subset(table, ~np.isin(table["key"], doubtful))
+                table = signals.subset(table, np.flatnonzero(~np.isin(table["key"], doubtful)))
             wasted = len(self.keys) - len(table["key"])
             if doubtful:
                 table = signals.joined(table, self._stored(reader, space, doubtful))
-        if self.fusion and table["thread"].any():
+        if self.fusion and np.count_nonzero(table["thread"]):
             table = self._with_mates(reader, space, table, self.fusion, doubtful)
         return table, wasted
 
@@ -100,22 +99,20 @@ class Candidates:
         )
         reach = min(math.ceil(_MATE_WORDS / self.statistics.mean_length), _MOST_MATES)
         mates = reader.around(space, list(zip(threads, created, keys, strict=True)), reach)
+        # For each key, the seeds whose stretch of thread it is in.
+        stretches = {key: 1 << seed for seed, key in enumerate(keys)}
+        for seed, key in mates:
+            stretches[key] = stretches.get(key, 0) | 1 << seed
 
-        new = sorted({key for _, key in mates}.difference(table["key"].tolist(), doubtful))
+        new = sorted(set(stretches).difference(table["key"].tolist(), doubtful))
         if new:
             measured = None
             if self._known is not None:
                 measured = self._selection.signals(np.array(new), self._vectors, self._words)
             table = signals.joined(table, measured or self._stored(reader, space, new))
         table = signals.subset(table, np.lexsort((table["key"], table["created"], table["thread"])))
-        table["follows"] = _follows(table["key"], [*enumerate(keys), *mates])
+        bits = np.array([stretches.get(key, 0) for key in table["key"].tolist()], np.uint64)
+        # Whether no mate that passes the filter lies between a row and the one above.
+        table["follows"] = np.zeros(len(bits), bool)
+        table["follows"][1:] = bits[1:] & bits[:-1]
         return table
-
-
-def _follows(keys: KeyArray, runs: Sequence[tuple[int, int]]) -> Mask:
-    """Whether each row is known to come straight after the one above. `runs` has no holes."""
-    row_of = {key: row for row, key in enumerate(keys.tolist())}
-    members = sorted([(run, row_of[key]) for run, key in runs if key in row_of])
-    follows = np.zeros(len(keys), bool)
-    follows[[row for (before, _), (run, row) in pairwise(members) if run == before]] = True
-    return follows

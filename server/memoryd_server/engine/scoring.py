@@ -30,7 +30,8 @@ class Scoring:
         if candidates.fusion:
             self._names, self._scale = list(fusion.WEIGHTS), fusion.SCALE
             shares = candidates.fusion.values(table) * _WEIGHTS
-            eligible |= table["word_counts"].any(axis=1) | (table["thread"] != 0)
+            if np.count_nonzero(eligible) < len(eligible):
+                eligible |= table["word_counts"].any(axis=1) | (table["thread"] != 0)
         elif probe.question:
             shares = bm25.score(table["word_counts"], table["length"], candidates.statistics)[None]
             self._names, self._scale = ["words"], shares.max()

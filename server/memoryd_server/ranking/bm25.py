@@ -1,6 +1,5 @@
 """BM25, with Lucene's constants and its form of inverse document frequency."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -23,20 +22,15 @@ class Statistics:
 
     def with_words(self, words: Hashes, weights: NDArray[Any]) -> Self:
         """To search by the first of the words, with other weights."""
-        other = copy.copy(self)
+        other = object.__new__(type(self))
         other.words, other.holders, other.weights = words, self.holders[: len(words)], weights
+        other.count, other.mean_length = self.count, self.mean_length
         return other
 
 
 def rarity(holders: NDArray[Any], count: int) -> NDArray[Any]:
     weights: NDArray[Any] = np.log((count + 1) / (np.minimum(holders, count) + 0.5))
     return weights
-
-
-def level(counts: NDArray[Any]) -> NDArray[Any]:
-    """As `saturate`, for a text of average length."""
-    worth: NDArray[Any] = counts / (counts + _SATURATION)
-    return worth
 
 
 def saturate(counts: NDArray[Any], lengths: NDArray[Any], mean_length: float) -> NDArray[Any]:

@@ -13,8 +13,10 @@ from memoryd_server.model.times import SECOND
 from memoryd_server.ranking.signals import Signals
 
 # In words, before and after. What leads up to a message says more about it than what follows.
-NEAR = (20, 3)
+NEAR = (15, 2)
 WIDE = (70, 45)
+# About one sentence each way.
+BESIDE = (8, 8)
 
 _SILENCE_PER_WORD = 500 * SECOND
 # Stands for the part of a thread that lies between two candidates.

@@ -17,16 +17,16 @@ from memoryd_server.ranking.signals import Signals
 
 WEIGHTS = {
     # Cosine, in standard deviations of the candidates, so that no model's scale matters.
-    "meaning": 0.3,
+    "meaning": 0.6,
     # One thought is split over several messages.
-    "meaning_near": 0.4,
+    "meaning_near": 0.3,
     # A topic is named once, and the details follow.
     "meaning_wide": 0.7,
     # BM25.
-    "words": 0.6,
-    # BM25 of the context as one text: a query's words are spread over several messages.
-    "words_near": 0.8,
-    "words_wide": 1.0,
+    "words": 0.7,
+    # The query's words that the context holds: they are spread over several messages.
+    "words_near": 0.45,
+    "words_wide": 0.6,
     # A reply seldom repeats the words of its question.
     "answer": 0.4,
     # People mostly tell their own facts.
@@ -34,14 +34,14 @@ WEIGHTS = {
     # It was written in, or speaks of, a period that the query names.
     "date": 4.4,
     # A question about time wants a text that gives one.
-    "when": 2.2,
+    "when": 2.3,
     # In a thread, these three tell substance from small talk.
     "length": 0.5,
     "specific": 1.0,
     "personal": 0.6,
     # Not fitted. A memory outside any thread was saved on purpose, and has no context to gain from.
     "standalone": 2.5,
-    # Not fitted. An exact identifier must outweigh all the rest.
+    # Not fitted. An exact identifier, or all of a very short query, must outweigh the rest.
     "identifier": 12.0,
 }
 # About what parts a clear match from an average candidate.
@@ -52,6 +52,13 @@ _DAYS_BEFORE, _DAYS_AFTER = 2, 7
 _YEAR_DAYS = 365.2425
 # Differences in cosine below this are noise, however alike the candidates are.
 _LEAST_SPREAD = 0.05
+# With fewer candidates in threads than this there is little small talk to sift, and the signs of
+# substance fade, so that relevance decides.
+_CROWD = 64
+# A message that is closer than this mostly repeats the query's words, which `words` counts.
+_CLOSE_ENOUGH = 2
+# A context counts a word that it holds as 1, where BM25 gives about half that.
+_WHOLE_WORD = 2
 _IDENTIFIER_LIFT = 10
 
 
@@ -63,7 +70,7 @@ class Fusion:
         self._question = question
         self._size = size = len(question.words)
         in_text, in_source = statistics.holders[:size], statistics.holders[size:]
-        self._names = in_source > 0
+        self._names = in_source.nonzero()[0].tolist()
         # A speaker's name is as common as their messages, whether or not these start with it.
         holders = np.minimum(in_text + in_source, statistics.count)
         self._rarity = bm25.rarity(holders, statistics.count) * question.weights
@@ -71,11 +78,13 @@ class Fusion:
         total = max(self._rarity @ (holders > 0), 1e-9)
         self._weights = self._rarity / math.sqrt(total)
         self._statistics = statistics.with_words(question.words, self._weights)
-        lifted = self._weights.copy()
-        for columns in question.identifiers:
-            lifted[columns] = _IDENTIFIER_LIFT * self._weights[columns]
         # For the index's keyword search, which must not miss an identifier.
-        self.proposing = statistics.with_words(question.words, lifted)
+        self.proposing = self._statistics
+        if question.identifiers:
+            lifted = self._weights.copy()
+            for columns in question.identifiers:
+                lifted[columns] = _IDENTIFIER_LIFT * self._weights[columns]
+            self.proposing = statistics.with_words(question.words, lifted)
 
     def focus(self, pieces: Floats) -> Floats | None:
         """A query vector in which rare words count most, from a vector for each of its pieces.
@@ -101,23 +110,25 @@ class Fusion:
         meaning, words, value["date"][:] = self._alone(signals)
         counts, known = signals["word_counts"][:, : self._size], signals["traits"]
         # A memory outside any thread is its own context.
-        for name in ("meaning", "meaning_near", "meaning_wide"):
-            value[name][:] = meaning
-        for name in ("words", "words_near", "words_wide"):
-            value[name][:] = words
-        if signals["thread"].any():
-            self._in_threads(signals, value)
-
-        if self._names.any():
-            # A memory with no source counts if its text holds the name.
-            in_source = signals["word_counts"][:, self._size :]
-            holding = np.where(known[:, traits.HAS_SOURCE, None], in_source, counts) > 0
-            named = holding.compress(self._names, axis=1).sum(axis=1)
-            value["source"][:] = named / max(named.max(), 1)
+        value["meaning"][:] = value["meaning_near"][:] = value["meaning_wide"][:] = meaning
+        value["words"][:] = words
+        value["words_near"][:] = value["words_wide"][:] = words * _WHOLE_WORD
         if self._question.asks_when:
             value["when"][:] = known[:, traits.DATED]
+        if np.count_nonzero(signals["thread"]):
+            self._in_threads(signals, value)
+
+        in_source = signals["word_counts"][:, self._size :]
+        if self._names:
+            named = value["source"]
+            for name in self._names:
+                # A memory with no source counts if its text holds the name.
+                held = np.where(known[:, traits.HAS_SOURCE], in_source[:, name], counts[:, name])
+                named += held > 0
+            if len(self._names) > 1:
+                named /= max(named.max(), 1)
         for columns in self._question.identifiers:
-            whole = counts[:, columns].min(axis=1) > 0
+            whole = (counts[:, columns] + in_source[:, columns]).min(axis=1) > 0
             value["identifier"] += whole / math.sqrt(max(whole.sum(), 1))
         return table
 
@@ -150,31 +161,38 @@ class Fusion:
         sums.cumsum(axis=0, out=sums)
         for name, (first, after) in (("words_wide", wide), ("words_near", near)):
             totals = sums.take(after, axis=0) - sums.take(first, axis=0)
-            np.copyto(value[name], bm25.level(totals[:, 2:]) @ self._weights, where=threaded)
+            np.copyto(value[name], np.sign(totals[:, 2:]) @ self._weights, where=threaded)
         np.copyto(value["meaning_near"], totals[:, 1] / totals[:, 0], where=threaded)
         value["meaning_wide"][:] = context.highest(meaning, *wide)
 
         asked = np.maximum(meaning / 2 + words, 0) * known[:, traits.ASKS]
         rows = np.arange(len(meaning))
         value["answer"][:] = context.highest(asked, near[0], rows) * (near[0] < rows)
+        if self._question.asks_when:
+            value["when"] += context.highest(value["when"], *line.window(context.BESIDE))
+            value["when"] /= 2
+        np.minimum(meaning, _CLOSE_ENOUGH, out=meaning, where=threaded)
 
         value["standalone"][:] = ~threaded
-        share = threaded / np.count_nonzero(threaded)
+        count = np.count_nonzero(threaded)
+        share, strength = threaded / count, threaded * min(count / _CROWD, 1) ** 2
         for name, prior in (
             ("length", np.log(line.lengths)),
             ("specific", known[:, traits.SPECIFIC]),
             ("personal", known[:, traits.PERSONAL]),
         ):
-            value[name][:] = (prior - prior @ share) * threaded
+            value[name][:] = (prior - prior @ share) * strength
 
 
 def _standard(similarity: NDArray[Any]) -> NDArray[Any]:
     """Never below -1, so that a far vector cannot cancel a match of words. 0 for no vector."""
-    missing = np.isnan(similarity)
-    standard = np.where(missing, 0, similarity)
-    count = max(len(missing) - np.count_nonzero(missing), 1)
-    standard -= standard.sum() / count
-    standard[missing] = 0
+    total = float(np.add.reduce(similarity))
+    if math.isnan(total):
+        standard, there = np.zeros(len(similarity)), ~np.isnan(similarity)
+        standard[there] = _standard(similarity[there])
+        return standard
+    count = max(len(similarity), 1)
+    standard = similarity - total / count
     standard /= max(math.sqrt(standard @ standard / count), _LEAST_SPREAD)
     floored: NDArray[Any] = np.maximum(standard, -1)
     return floored

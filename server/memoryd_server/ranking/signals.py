@@ -22,8 +22,8 @@ def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) ->
     return signals
 
 
-def subset(signals: Signals, rows: NDArray[Any]) -> Signals:
-    return {name: values[rows] for name, values in signals.items()}
+def subset(signals: Signals, rows: Rows) -> Signals:
+    return {name: values.take(rows, axis=0) for name, values in signals.items()}
 
 
 def joined(first: Signals, second: Signals) -> Signals:
