@@ -10,7 +10,7 @@ import pytest
 import typer
 
 from memoryd import Memory
-from memoryd_server.cli import app
+from memoryd_server.cli import COMMANDS, application
 
 HOSTILE = "[bold]x[/nope] :smile: \x1b]0;title\x07 \x9b31m \u202e"
 
@@ -127,12 +127,18 @@ def test_a_terminal_gets_a_progress_bar_and_plain_reports(memoryd):
 
 def test_the_command_starts_without_heavy_imports():
     heavy = {"numpy", "rich", "peewee", "pydantic"}
-    code = f"import sys, memoryd_server.cli; print({heavy} & set(sys.modules))"
+    code = "import sys, memoryd_server.cli as cli; cli.application(); "
+    code += f"print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_each_command_loads_without_those_of_other_modules():
+    for names in COMMANDS.values():
+        assert set(typer.main.get_command(application(names[0])).commands) == set(names)
 
 
 def test_the_manual_names_every_command():
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text("utf-8")
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(application()).commands.items():
         for subcommand in getattr(command, "commands", [""]):
             assert f"`memoryd {name} {subcommand}".strip() in manual

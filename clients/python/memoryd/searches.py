@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from memoryd.errors import build, invalid
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
-from memoryd.times import encode_time
+from memoryd.times import encode_duration, encode_time
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.vectors import Vector, encode_vector
 
@@ -40,7 +40,7 @@ class Search:
     with_vectors: bool = False
     time: datetime | str | None = None
     recency_weight: float = 0
-    recency_half_life: timedelta | None = None
+    recency_half_life: timedelta | str | None = None
     importance_weight: float = 0
     diversity: float = 0
     max_characters: int | None = None
@@ -60,7 +60,7 @@ class SearchOptions(TypedDict, total=False):
     with_vectors: bool
     time: datetime | str | None
     recency_weight: float
-    recency_half_life: timedelta | None
+    recency_half_life: timedelta | str | None
     importance_weight: float
     diversity: float
     max_characters: int | None
@@ -105,6 +105,7 @@ def encode_search(search: Search, space: str) -> pb.SearchRequest:
         min_similarity=search.min_similarity,
         with_vectors=search.with_vectors,
         recency_weight=search.recency_weight,
+        recency_half_life=encode_duration("recency_half_life", search.recency_half_life),
         importance_weight=search.importance_weight,
         diversity=search.diversity,
         max_characters=search.max_characters,
@@ -114,10 +115,6 @@ def encode_search(search: Search, space: str) -> pb.SearchRequest:
     )
     if search.time is not None:
         encode_time("time", search.time, request.time)
-    if (half_life := search.recency_half_life) is not None:
-        if not isinstance(half_life, timedelta):
-            raise invalid("recency_half_life", f"must be a timedelta, not {half_life!r:.60}")
-        request.recency_half_life.FromTimedelta(half_life)
     if search.vector is not None:
         encode_vector("vector", search.vector, request, pb.SearchRequest.VECTOR_FIELD_NUMBER)
     return request

@@ -1,36 +1,62 @@
 """The `memoryd` command. Each run pays for these imports, so heavy ones wait until needed."""
 
+import atexit
+import gc
 import os
 import sys
+from importlib import import_module
 
 import typer
 
 from memoryd import MemorydError
-from memoryd_server.cli import checks, memories, snapshots, spaces, stores, transfer
 from memoryd_server.cli.output import note
-from memoryd_server.cli.serve import serve
 from memoryd_server.errors import SetupError
 
-app = typer.Typer(
-    help="A memory server for AI agents, and its client.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-app.command()(serve)
-app.add_typer(memories.app)
-app.add_typer(transfer.app)
-app.add_typer(snapshots.app, name="snapshot")
-app.add_typer(spaces.app, name="spaces")
-app.add_typer(checks.app)
-app.add_typer(stores.app)
+# Each module's commands, so that a run loads and builds only its own.
+COMMANDS = {
+    "serve": ("serve",),
+    "memories": ("add", "search", "get", "list", "delete", "purge", "count", "scopes", "tags"),
+    "history": ("history", "revert", "supersede", "forget", "recover", "watch"),
+    "graph": ("link", "unlink", "graph"),
+    "upkeep": ("touch", "feedback", "policy", "upkeep"),
+    "artifacts": ("artifacts",),
+    "transfer": ("import", "export"),
+    "snapshots": ("snapshot",),
+    "spaces": ("spaces",),
+    "checks": ("health", "verify"),
+    "stores": ("migrate", "reembed"),
+}
+_WITH_SUBCOMMANDS = ("artifacts", "snapshots", "spaces")
+
+
+def application(command: str = "") -> typer.Typer:
+    """With the module that has this command. For help or an unknown name, with all of them."""
+    app = typer.Typer(
+        help="A memory server for AI agents, and its client.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    # Without a callback, Typer runs a lone command without its name.
+    app.callback()(lambda: None)
+    for name in [name for name, commands in COMMANDS.items() if command in commands] or COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        if name == "serve":
+            app.command()(module.serve)
+        elif name in _WITH_SUBCOMMANDS:
+            app.add_typer(module.app, name=COMMANDS[name][0])
+        else:
+            app.add_typer(module.app)
+    return app
 
 
 def main() -> None:
+    # Otherwise Python searches all its modules for garbage on the way out: a tenth of a short run.
+    atexit.register(gc.freeze)
     try:
         try:
-            app(prog_name="memoryd")
+            application(*sys.argv[1:2])(prog_name="memoryd")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

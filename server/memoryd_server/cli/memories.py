@@ -1,20 +1,20 @@
 """The commands that write, read, count and erase memories."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, cast
 
 import typer
 
 from memoryd import Filter, Hit, InvalidArgumentError, NotFoundError
+from memoryd.client import Order
 from memoryd.searches import Mode
-from memoryd.times import format_time
+from memoryd.times import encode_duration, format_time
 from memoryd_server.cli.jsonl import to_record
-from memoryd_server.cli.options import Target, WithVectors, json_option, shared_options
+from memoryd_server.cli.options import Ids, Target, Vector, WithVectors, json_option, shared_options
 from memoryd_server.cli.output import counted, note, print_records, print_result, print_table
 
 _TABLE_ROWS = 50
 
-Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
-Vector = Annotated[str | None, typer.Option(metavar="JSON", help="Such as [0.1, 0.7].")]
 Parent = Annotated[str, typer.Option("--scope", help="The scope to look under.")]
 
 app = typer.Typer()
@@ -25,32 +25,25 @@ app = typer.Typer()
 def add(
     target: Target,
     text: str,
+    fields: dict[str, Any],
     id: Annotated[str, typer.Option(help="Replaces the memory with this id.")] = "",
-    scope: Annotated[str, typer.Option(help="A path such as /acme/support.")] = "/",
-    tags: Annotated[list[str] | None, typer.Option("--tag", help="Repeatable.")] = None,
-    kind: Annotated[str, typer.Option(help="Such as fact or preference.")] = "",
-    importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
-    metadata: Annotated[str, typer.Option(metavar="JSON", help="A JSON object.")] = "{}",
-    source: Annotated[str, typer.Option(help="Who said or wrote it.")] = "",
-    thread: Annotated[str, typer.Option(help="The conversation that it is part of.")] = "",
-    create_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
-    expire_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
-    vector: Vector = None,
+    dedupe: Annotated[
+        bool, typer.Option("--dedupe", help="If its scope has this text, print that memory's id.")
+    ] = False,
+    dedupe_similarity: Annotated[
+        float | None, typer.Option(help="As --dedupe, and also for a memory of this cosine.")
+    ] = None,
+    link_similarity: Annotated[
+        float | None, typer.Option(help="Link it to memories of its scope with this cosine.")
+    ] = None,
 ) -> None:
     """Store a memory, and print its id."""
     id = target.client.add(
         text,
         id=id,
-        scope=scope,
-        tags=tags or [],
-        kind=kind,
-        importance=importance,
-        metadata=json_option("--metadata", metadata),
-        source=source,
-        thread=thread,
-        create_time=create_time,
-        expire_time=expire_time,
-        vector=None if vector is None else json_option("--vector", vector),
+        dedupe=dedupe if dedupe_similarity is None else dedupe_similarity,
+        link_similarity=link_similarity,
+        **fields,
     )
     print_result(target, {"id": id}, id)
 
@@ -66,8 +59,24 @@ def search(
     min_similarity: Annotated[float | None, typer.Option(help="The lowest cosine.")] = None,
     vector: Vector = None,
     with_vectors: WithVectors = False,
+    time: Annotated[
+        str | None, typer.Option("--time", metavar="TIME", help="When it is asked. ISO 8601.")
+    ] = None,
+    recency_weight: Annotated[float, typer.Option(help="Favour new memories. Try 0.3.")] = 0,
+    recency_half_life: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Such as 90s, 15m, 12h or 30d.")
+    ] = None,
+    importance_weight: Annotated[float, typer.Option(help="Favour important ones. Try 0.3.")] = 0,
+    diversity: Annotated[float, typer.Option(help="Lower near-duplicates. Try 0.5.")] = 0,
+    max_characters: Annotated[int | None, typer.Option(help="The most content in all.")] = None,
+    neighbours: Annotated[int, typer.Option(help="Thread mates on each side of a hit.")] = 0,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what made each score.")] = False,
+    include_hidden: Annotated[
+        bool, typer.Option("--include-hidden", help="Also forgotten and superseded memories.")
+    ] = False,
 ) -> None:
     """Find the memories that best match a text or a vector."""
+    half_life = encode_duration("--recency-half-life", recency_half_life)
     hits = target.client.search(
         text,
         vector=None if vector is None else json_option("--vector", vector),
@@ -76,22 +85,37 @@ def search(
         mode=cast(Mode | None, mode),
         min_similarity=min_similarity,
         with_vectors=with_vectors,
+        time=time,
+        recency_weight=recency_weight,
+        recency_half_life=None if half_life is None else half_life.ToTimedelta(),
+        importance_weight=importance_weight,
+        diversity=diversity,
+        max_characters=max_characters,
+        neighbours=neighbours,
+        explain=explain,
+        include_hidden=include_hidden,
     )
-    records = [
-        _hit_record(hit) if target.as_json else {"score": hit.score, **to_record(hit.memory)}
-        for hit in hits
-    ]
-    print_table(target, records, ["score", "id", "scope", "tags", "content"])
+    records = map(_hit_record, hits) if target.as_json else _hit_rows(hits)
+    print_table(target, records, ["score", "id", "scope", "tags", "content", "shares"])
 
 
 @app.command()
 @shared_options
-def get(target: Target, ids: Ids, with_vectors: WithVectors = False) -> None:
+def get(
+    target: Target,
+    ids: Ids,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="As they were at a revision or a time.")
+    ] = None,
+    with_vectors: WithVectors = False,
+) -> None:
     """Print memories by id."""
-    found = target.client.get_many(ids, with_vectors=with_vectors)
+    when = int(as_of) if as_of and as_of.isdecimal() else as_of
+    found = target.client.get_many(ids, as_of=when, with_vectors=with_vectors)
     print_records(target, map(to_record, found))
     if missing := set(ids) - {memory.id for memory in found}:
-        raise NotFoundError(f"no memory has the id {', '.join(map(repr, sorted(missing)))}")
+        names = ", ".join(map(repr, sorted(missing)))
+        raise NotFoundError(f"no memory has the id {names}" + (f" as of {as_of}" if as_of else ""))
 
 
 @app.command("list")
@@ -103,16 +127,25 @@ def list_memories(
         int | None,
         typer.Option(min=1, help=f"The most to print: {_TABLE_ROWS} in a table, all with --json."),
     ] = None,
+    order: Annotated[
+        str, typer.Option(help="create_time, importance or access_time, highest first.")
+    ] = "create_time",
     with_vectors: WithVectors = False,
 ) -> None:
-    """Print memories, newest first."""
+    """Print memories, newest first or in another order."""
     is_cut = limit is None and not target.as_json
     memories = target.client.list(
-        selection, limit=_TABLE_ROWS if is_cut else limit, with_vectors=with_vectors
+        selection,
+        limit=_TABLE_ROWS if is_cut else limit,
+        order=cast(Order, order),
+        with_vectors=with_vectors,
     )
-    print_table(target, map(to_record, memories), ["id", "create_time", "scope", "tags", "content"])
+    records: Iterator[dict[str, Any]] = map(to_record, memories)
+    if order == "access_time" and not target.as_json:
+        records = (record | record.get("usage", {}) for record in records)
+    print_table(target, records, ["id", order, "scope", "tags", "content"])
     if is_cut and (total := target.client.count(selection)) > _TABLE_ROWS:
-        note(f"These are the newest {_TABLE_ROWS} of {total:,}. For more, use --limit or --json.")
+        note(f"These are the first {_TABLE_ROWS} of {total:,}. For more, use --limit or --json.")
 
 
 @app.command()
@@ -168,5 +201,21 @@ def tags(target: Target, parent: Parent = "/") -> None:
 
 
 def _hit_record(hit: Hit) -> dict[str, Any]:
-    similarity = {} if hit.similarity is None else {"similarity": hit.similarity}
-    return {"memory": to_record(hit.memory), "score": hit.score, **similarity}
+    optional = {
+        "similarity": hit.similarity,
+        "shares": hit.shares,
+        "before": list(map(to_record, hit.before)) or None,
+        "after": list(map(to_record, hit.after)) or None,
+    }
+    given = {name: value for name, value in optional.items() if value is not None}
+    return {"memory": to_record(hit.memory), "score": hit.score, **given}
+
+
+def _hit_rows(hits: list[Hit]) -> Iterator[dict[str, Any]]:
+    """Neighbours are the rows with no score."""
+    for hit in hits:
+        row = {"score": hit.score, **to_record(hit.memory)}
+        if hit.shares:
+            largest = sorted(hit.shares.items(), key=lambda each: (-abs(each[1]), each[0]))
+            row["shares"] = [f"{name} {share:+.2f}" for name, share in largest if round(share, 2)]
+        yield from (*map(to_record, hit.before), row, *map(to_record, hit.after))

@@ -1,4 +1,4 @@
-"""The options that client commands share: where to connect, and which memories to select."""
+"""The options that client commands share: where to connect, what to select, what to write."""
 
 import functools
 import inspect
@@ -19,6 +19,9 @@ _RETRY_SECONDS = 0.5
 _CONDITION = re.compile(r"((?:[^`=!<>]|`[^`]*`)+)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
 _TESTS = {"=": "eq", "==": "eq", "!=": "ne", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 
+Id = Annotated[str, typer.Argument(metavar="ID")]
+Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+Vector = Annotated[str | None, typer.Option(metavar="JSON", help="Such as [0.1, 0.7].")]
 WithVectors = Annotated[bool, typer.Option("--with-vectors", help="Include the vectors.")]
 
 
@@ -34,6 +37,9 @@ def _target(
         str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
     ] = DEFAULT_ADDRESS,
     tenant: Annotated[str | None, typer.Option(envvar="MEMORYD_TENANT", help="The tenant.")] = None,
+    user: Annotated[
+        str | None, typer.Option(envvar="MEMORYD_USER", help="Recorded with changes and feedback.")
+    ] = None,
     space: Annotated[str, typer.Option(envvar="MEMORYD_SPACE", help="The space.")] = "default",
     timeout: Annotated[
         float,
@@ -44,6 +50,8 @@ def _target(
     ] = False,
 ) -> Target:
     client = Client(server, space=space, timeout=timeout, retry_for=_RETRY_SECONDS)
+    if user is not None:
+        client = client.with_options(user=user)
     return Target(client if tenant is None else client.with_options(tenant=tenant), space, as_json)
 
 
@@ -75,11 +83,49 @@ def _selection(
     return all_of(*parts) if parts else None
 
 
-_GROUPS: dict[str, Callable[..., Any]] = {"selection": _selection, "target": _target}
+def _fields(
+    scope: Annotated[str, typer.Option(help="A path such as /acme/support.")] = "",
+    tags: Annotated[list[str] | None, typer.Option("--tag", help="Repeatable.")] = None,
+    kind: Annotated[str, typer.Option(help="Such as fact or preference.")] = "",
+    importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    metadata: Annotated[str, typer.Option(metavar="JSON", help="A JSON object.")] = "{}",
+    source: Annotated[str, typer.Option(help="Who said or wrote it.")] = "",
+    thread: Annotated[str, typer.Option(help="The conversation that it is part of.")] = "",
+    create_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
+    expire_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Expire when unused for, say, 30d.")
+    ] = None,
+    pinned: Annotated[
+        bool, typer.Option("--pinned", help="Never decay, prune or merge it.")
+    ] = False,
+    vector: Vector = None,
+) -> dict[str, Any]:
+    return {
+        "scope": scope,
+        "tags": tags or [],
+        "kind": kind,
+        "importance": importance,
+        "metadata": json_option("--metadata", metadata),
+        "source": source,
+        "thread": thread,
+        "create_time": create_time,
+        "expire_time": expire_time,
+        "ttl": ttl,
+        "pinned": pinned,
+        "vector": None if vector is None else json_option("--vector", vector),
+    }
+
+
+_GROUPS: dict[str, Callable[..., Any]] = {
+    "fields": _fields,
+    "selection": _selection,
+    "target": _target,
+}
 
 
 def shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replaces the parameters `target` and `selection` with the options that make them."""
+    """Replaces the parameters `target`, `selection` and `fields` with their options."""
     parameters = inspect.signature(command).parameters
     groups = {
         name: inspect.signature(make).parameters

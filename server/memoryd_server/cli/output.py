@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from memoryd import Memory
 from memoryd_server.cli.options import Target
 
 # Control codes, line separators, overrides of the text's direction, and undecodable bytes.
@@ -14,6 +15,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 # The same, in the UTF-8 of JSON, which has escaped the lowest codes already.
 _UNSAFE_IN_JSON = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 _NEVER_WRAPS = 10_000_000
+_SUMMARY_CHARACTERS = 80
 
 
 def printable(text: str) -> str:
@@ -29,6 +31,19 @@ def counted(count: int, one: str = "memory", many: str = "memories") -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
+def summary(memory: Memory) -> str:
+    """A memory in one line: its id, why search hides it, and the start of its text."""
+    text = memory.content
+    if len(text) > _SUMMARY_CHARACTERS:
+        text = text[: _SUMMARY_CHARACTERS - 1] + "…"
+    states = ["(forgotten)"] * memory.forgotten + ["(superseded)"] * bool(memory.superseded_by)
+    return "  ".join(filter(None, [memory.id, *states, text]))
+
+
+def print_line(text: str) -> None:
+    _print(printable(text) + "\n")
+
+
 def print_json(record: Mapping[str, Any]) -> None:
     line = msgspec.json.encode(record)
     if not line.isascii():
@@ -40,7 +55,7 @@ def print_result(target: Target, record: Mapping[str, Any], sentence: str) -> No
     if target.as_json:
         print_json(record)
     else:
-        _print(printable(sentence) + "\n")
+        print_line(sentence)
 
 
 def print_records(target: Target, records: Iterable[Mapping[str, Any]]) -> None:
