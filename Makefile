@@ -10,7 +10,7 @@ PROTOS := $(sort $(wildcard protos/memoryd/v1/*.proto))
 STUBS := clients/python
 CONTRACT := server/memoryd_server/rpc/contract.binpb
 
-.PHONY: run test bench lint generate check-generated lock
+.PHONY: run test bench bench-recall fit-ranking lint generate check-generated lock
 
 run: .venv/.run
 	$(BIN)/memoryd serve $(ARGS)
@@ -20,6 +20,12 @@ test: .venv/.dev
 
 bench: .venv/.run .tools/peers/.synced
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-recall: .venv/.run .tools/peers/.synced
+	$(BIN)/python -m benchmarks.recall "$(or $(DATA),$(error Give DATA=DIR))" $(ARGS)
+
+fit-ranking: .venv/.run
+	$(BIN)/python -m benchmarks.recall "$(or $(DATA),$(error Give DATA=DIR))" --fit $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check
