@@ -46,6 +46,13 @@ def over_limit(field: str, limit: int, unit: str) -> Failure:
     )
 
 
+def check_count(field: str, count: int, limit: int) -> None:
+    if count < 0:
+        raise invalid(field, "must not be negative")
+    if count > limit:
+        raise over_limit(field, limit, "items")
+
+
 def quoted(text: str) -> str:
     """A caller's text, made safe for a message: long status details break the status itself."""
     return repr(text[:_QUOTED_LENGTH]) + ("..." if len(text) > _QUOTED_LENGTH else "")

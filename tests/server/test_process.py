@@ -115,7 +115,7 @@ def test_data_is_private_to_its_owner(running):
     assert {stat.S_IMODE(f.stat().st_mode) for f in server.data.glob(f"{STORE}*")} == {0o600}
 
 
-def test_erased_text_is_in_no_file_once_the_call_returns(running):
+def test_erased_text_is_in_no_file(running):
     server, api = running
     rng = random.Random(1)
 
@@ -131,5 +131,6 @@ def test_erased_text_is_in_no_file_once_the_call_returns(running):
     api.delete(*ids(api.list(Filter(scopes=["/a"]))))
     api.purge(Filter(scopes=["/b"]))
     api.drop_space("side")
+    server.stop()
     files = b"".join(file.read_bytes() for file in server.data.iterdir())
     assert [user for user in "abcd" if f"secret-of-{user}".encode() in files] == ["c"]

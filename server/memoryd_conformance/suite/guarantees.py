@@ -226,6 +226,7 @@ def test_exact(api):
         assert by_search.get(sent.id, read) == read
         read.ClearField("update_time")
         read.ClearField("revision")
+        read.ClearField("version")
         assert read.SerializeToString() == sent.SerializeToString()
     assert set(by_search) == {written[0].id, "epoch"}
     summary = api.describe(where("id", exists=True))

@@ -83,7 +83,7 @@ def test_a_snapshot_of_a_newer_format_says_so(api):
 
 
 def stored(id, **fields):
-    return memory(id, create_time=at(1), update_time=at(1), **fields)
+    return memory(id, create_time=at(1), update_time=at(1), version=1, **fields)
 
 
 SPACE = SnapshotBlock(space={"name": "default"}, memories=[stored("a")])

@@ -11,25 +11,38 @@ import numpy as np
 from memoryd.v1.memory_pb2 import Condition, Filter, Scalar
 from memoryd_server import limits
 from memoryd_server.analysis import query, terms
-from memoryd_server.analysis.query import EVERYTHING, NOTHING, Compare, Query, Range, Terms
+from memoryd_server.analysis.query import EVERYTHING, NOTHING, Compare, Query, Terms
 from memoryd_server.errors import invalid, over_limit, quoted
-from memoryd_server.model import scopes, times
+from memoryd_server.model import scopes, times, usage
 from memoryd_server.model.messages import refuse_unknown_fields
 from memoryd_server.model.records import Record
 
 _KEY = re.compile(r"\.(?:`((?:[^`]|``)*+)`|([^.`]+))")
 _ORDER_TESTS = {"lt": "lt", "lte": "le", "gt": "gt", "gte": "ge"}
+_NOT_HIDDEN = query.Not(Terms(("forgotten", "superseded_by")))
 _SCALAR_KINDS = {
+    **dict.fromkeys(terms.FLAG_FIELDS, ("flag",)),
     **dict.fromkeys(terms.TEXT_FIELDS, ("text",)),
     **dict.fromkeys(terms.NUMBER_FIELDS, ("number", "integer")),
     **dict.fromkeys(terms.TIME_FIELDS, ("time",)),
 }
 
 
+def _unexpired(now: int) -> Query:
+    # Floats blur the instant by under a microsecond. Later passes, so that none is missed.
+    edge = math.nextafter(float(now), 0)
+    return query.Not(query.Elapsed(terms.as_time("expire_time"), high=edge))
+
+
+def searchable(now: int) -> Query:
+    return query.And((_unexpired(now), _NOT_HIDDEN))
+
+
 class Selector:
     """A filter at one time: it selects the memories that pass it and have not expired."""
 
-    def __init__(self, message: Filter, now: int) -> None:
+    def __init__(self, message: Filter, now: int, for_search: bool = False) -> None:
+        """`for_search` leaves out forgotten and superseded memories too."""
         self.now = now
         self._fields: set[str] = set()
         self._conditions = self._values = 0
@@ -40,24 +53,25 @@ class Selector:
             refuse_unknown_fields("filter", message)
             self.exact = self._filter("filter", message, 1)
             subtrees = self._subtrees("filter", message.scopes)
-        # Floats blur the instant by under a microsecond. Later passes, so that none is missed.
-        edge = math.nextafter(float(now), 0)
-        self._unexpired = query.Not(Range(terms.as_time("expire_time"), high=edge))
-        self.corpus = query.all_of(subtrees, self._unexpired)
+        self._shown = searchable(now) if for_search else _unexpired(now)
+        self._for_search = for_search
+        self.corpus = query.all_of(subtrees, self._shown)
 
     @cached_property
     def wide(self) -> Query:
         """For an index: all that the filter selects, and perhaps more."""
-        return query.all_of(query.approximate(self.exact, wide=True), self._unexpired)
+        return query.all_of(query.approximate(self.exact, wide=True), self._shown)
 
     @cached_property
     def narrow(self) -> Query:
         """For an index: nothing that the filter does not select."""
-        return query.all_of(query.approximate(self.exact, wide=False), self._unexpired)
+        return query.all_of(query.approximate(self.exact, wide=False), self._shown)
 
     def passing(self, records: Sequence[Record]) -> list[Record]:
         """The exact answer, for memories from the store."""
         records = [record for record in records if not times.expired(record.memory, self.now)]
+        if self._for_search:
+            records = [record for record in records if not usage.hidden(record.memory)]
         if self.exact == EVERYTHING or not records:
             return records
         flat = terms.Flat([record.memory for record in records], self._fields)
@@ -113,6 +127,9 @@ class Selector:
             # Only the store can order text, so it should at least be spared memories without any.
             return query.all_of(there, compare) if isinstance(compare.value, str) else compare
         values = condition.one_of.values if test == "one_of" else [condition.eq]
+        if field in terms.FLAG_FIELDS:
+            flags = {_scalar(place, field, value)[1] for value in values}
+            return query.any_of(*(there if flag else query.negate(there) for flag in flags))
         if field in terms.NUMBER_FIELDS or field in terms.TIME_FIELDS:
             self._count(conditions=len(values) - 1)
             return query.any_of(*(_compare(place, field, "eq", value) for value in values))

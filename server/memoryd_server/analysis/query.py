@@ -26,6 +26,10 @@ class Range(Struct, frozen=True):
     high: float = math.inf
 
 
+class Elapsed(Range, frozen=True):
+    """A Range that ends at the time of the call. Only a cache has to tell it from any other."""
+
+
 class Keys(Struct, frozen=True):
     """The memory has one of these keys."""
 

@@ -13,11 +13,22 @@ from typing import Any
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.model import metadata, scopes, times
 
-TEXT_FIELDS = ("id", "content", "scope", "tags", "kind", "source", "thread", "vector_model")
+TEXT_FIELDS = (
+    "id",
+    "content",
+    "scope",
+    "tags",
+    "kind",
+    "source",
+    "thread",
+    "vector_model",
+    "superseded_by",
+)
+FLAG_FIELDS = ("pinned", "forgotten")
 NUMBER_FIELDS = ("importance", "revision")
 TIME_FIELDS = ("create_time", "update_time", "expire_time")
 METADATA = "metadata"
-FIELDS = (*TEXT_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
+FIELDS = (*TEXT_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
 # Every memory has these, so none needs a term that says so.
 ALWAYS_THERE = frozenset(("id", "scope", "importance", "revision", "create_time", "update_time"))
 
@@ -43,6 +54,11 @@ def equal_time(field: str, time: int) -> str:
     return f"{field}=t:{time}"
 
 
+def trimmed_to(text: str) -> tuple[str, str]:
+    """The terms of content that is this text, without and with white space around it."""
+    return equal("content", text), f"content=trimmed:{text}"
+
+
 def within(scope: str) -> str:
     return f"scope=in:{scope}"
 
@@ -63,6 +79,9 @@ class Flat:
                 self._add_metadata(memories)
             elif field in TEXT_FIELDS:
                 self._add_texts(field, memories)
+            elif field in FLAG_FIELDS:
+                if rows := list(compress(range(len(memories)), map(attrgetter(field), memories))):
+                    self.terms[field] = rows
             elif field in NUMBER_FIELDS:
                 values = list(map(attrgetter(field), memories))
                 self.numbers[field] = (list(range(len(memories))), values)
@@ -85,7 +104,11 @@ class Flat:
         )
         if present and field not in ALWAYS_THERE:
             self.terms[field] = present
-        if field == "scope":
+        if field == "content":
+            for text, rows in rows_of.items():
+                if text.strip() is not text:
+                    self.terms[trimmed_to(text.strip())[1]] += rows
+        elif field == "scope":
             for scope, rows in rows_of.items():
                 for path in scopes.lineage(scope):
                     self.terms[within(path)] += rows

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+from memoryd_server.engine.artifacts import Artifacts
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.follower import Follower
+from memoryd_server.engine.graph import Graph
+from memoryd_server.engine.history import History
 from memoryd_server.engine.janitor import Janitor
 from memoryd_server.engine.ledger import Ledger
 from memoryd_server.engine.listing import Listing
@@ -12,7 +15,10 @@ from memoryd_server.engine.search import Search
 from memoryd_server.engine.snapshots import Snapshots
 from memoryd_server.engine.spaces import Spaces
 from memoryd_server.engine.tallies import Tallies
+from memoryd_server.engine.upkeep import Upkeep
+from memoryd_server.engine.usage import Usage
 from memoryd_server.engine.verification import Verification
+from memoryd_server.engine.watch import Watches
 from memoryd_server.engine.writes import Writes
 from memoryd_server.ports.embedder import Embedder
 from memoryd_server.ports.index import Index
@@ -22,7 +28,14 @@ from memoryd_server.ports.store import Store
 class Engine:
     """Its parts take a tenant and one of the contract's requests, and return its response."""
 
-    def __init__(self, store: Store, index: Index, embedder: Embedder | None, scratch: Path):
+    def __init__(
+        self,
+        store: Store,
+        index: Index,
+        embedder: Embedder | None,
+        scratch: Path,
+        history_days: float | None = None,
+    ) -> None:
         """`scratch` is a folder for temporary files."""
         self.store, self.index, self.embedder = store, index, embedder
         self.follower = Follower(store, index)
@@ -36,7 +49,13 @@ class Engine:
         self.spaces = Spaces(store, self.ledger, embedding)
         self.snapshots = Snapshots(store, self.ledger, scratch)
         self.verification = Verification(store, self.follower)
-        self.janitor = Janitor(store, index, self.follower, self.ledger)
+        self.history = History(store)
+        self.watches = Watches(store, self.ledger.bell)
+        self.graph = Graph(store)
+        self.usage = Usage(store, self.ledger)
+        self.upkeep = Upkeep(store, self.ledger)
+        self.artifacts = Artifacts(store, self.ledger, scratch)
+        self.janitor = Janitor(store, index, self.follower, self.ledger, self.upkeep, history_days)
 
     def close(self) -> None:
         self.follower.close()

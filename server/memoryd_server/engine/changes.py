@@ -1,91 +1,162 @@
-"""Carries out plans and erasures inside a transaction."""
+"""Carries out plans, adjustments and erasures inside a transaction."""
 
 from collections.abc import Sequence
 from operator import attrgetter
 
-from memoryd.v1 import error_pb2
 from memoryd.v1.memory_pb2 import Memory
-from memoryd_server.engine import edits
+from memoryd_server.engine.drafts import Draft
+from memoryd_server.engine.history import as_written
 from memoryd_server.engine.ledger import Entry
+from memoryd_server.engine.likeness import Peers
 from memoryd_server.engine.plans import Plan
-from memoryd_server.errors import Failure
-from memoryd_server.model import times
+from memoryd_server.model import scopes, times, usage
+from memoryd_server.model.edges import Link
+from memoryd_server.model.log import Notes
 from memoryd_server.model.records import Record, Space
 
 _ERASED_AT_ONCE = 256
 
 
 class Reshaped(Exception):
-    """Another write created, dropped or settled the space since the plan was made."""
+    """Another write created, dropped or changed the space since the plan was made."""
 
 
-def apply(entry: Entry, name: str, plan: Plan) -> None:
-    writer = entry.writer
-    space = writer.space(name)
-    if not plan.fits(space):
+def apply(entry: Entry, name: str, plan: Plan, user: str, peers: Peers | None) -> None:
+    space = entry.writer.space(name)
+    if not plan.fits(space) or (peers and _number(peers.space) != _number(space)):
         raise Reshaped
-    ids = list({edit.id for edit in plan.edits})
-    stored = list(writer.by_ids(space, ids)) if space else []
-    before = {r.memory.id: r for r in stored if not times.expired(r.memory, entry.now)}
-    after = _outcome(plan, before)
-    if not (after or stored):
+    if any(edit.memory is not None and edit.paths is None for edit in plan.edits):
+        space = space or entry.writer.add_space(name, plan.shape)
+        space.model, space.unsettled = plan.model, 0
+    if space is None:
+        Draft(plan, {}, None)
         return
-
-    space = space or writer.add_space(name, plan.shape)
     space.vector_size = space.vector_size or plan.vector_size
-    now = times.timestamp(entry.now)
-    stamp = Memory(update_time=now, revision=entry.take_revision()).SerializeToString()
-    birth = Memory(create_time=now).SerializeToString()
+    apply_to(entry, space, plan, user, peers)
+
+
+def _number(space: Space | None) -> int:
+    return space.number if space else 0
+
+
+def apply_to(entry: Entry, space: Space, plan: Plan, user: str, peers: Peers | None = None) -> None:
+    writer = entry.writer
+    ids = {edit.id for edit in plan.edits}
+    ids.update(edit.ids[-1] for edit in plan.edits if edit.superseded or edit.edge is not None)
+    stored = {record.key: record for record in writer.by_ids(space, list(ids))}
+    if peers:
+        stored.update((record.key, record) for record in peers.read(writer, entry.now))
+    before = {r.memory.id: r for r in stored.values() if not times.expired(r.memory, entry.now)}
+    draft = Draft(plan, before, peers)
+
+    notes = Notes()
+    gone = set(stored).difference(record.key for record in draft.after.values())
+    removed = [stored[key] for key in sorted(gone)]
+    _note_erased(entry, space, removed, notes)
+    changed = [r for r in draft.after.values() if r is not stored.get(r.key)]
+    written = _stamp(entry, space, changed, stored, user) if changed else []
+    replaced = [stored[record.key] for record in written if record.key in stored]
+    writer.versions(space).add([Record(r.key, as_written(r.memory)) for r in replaced], entry.now)
+    writer.change(space, [*removed, *replaced], written)
+    _link(entry, space, draft, notes)
+    if written or removed or notes.edges:
+        entry.log(space, written, sorted(gone), notes if removed or notes.edges else None)
+
+
+def _stamp(
+    entry: Entry, space: Space, records: Sequence[Record], stored: dict[int, Record], user: str
+) -> list[Record]:
+    """Makes each its memory's next version. Returns those that differ, in order of key."""
+    now, revision = times.timestamp(entry.now), entry.take_revision()
+    stamp = Memory(
+        update_time=now, revision=revision, version=1, updated_by=user
+    ).SerializeToString()
+    birth = stamp + Memory(create_time=now).SerializeToString()
     written = []
-    for record in after.values():
-        memory = record.memory
-        memory.MergeFromString(stamp if memory.HasField("create_time") else stamp + birth)
-        record.key = record.key or space.take_key()
-        written.append(record)
-    written.sort(key=attrgetter("key"))
-    removed = {record.key for record in stored}.difference(record.key for record in written)
-    writer.change(space, stored, written)
-    entry.log(space, written, sorted(removed))
-
-
-def _outcome(plan: Plan, before: dict[str, Record]) -> dict[str, Record]:
-    """The memories that the edits leave. A new one's key is still 0."""
-    after = dict(before)
-    for edit in plan.edits:
-        memory, old = edit.memory, after.get(edit.id)
-        try:
-            if edit.expected_revision is not None:
-                _check_revision(before.get(edit.id), edit.expected_revision)
-            if memory is None:
-                after.pop(edit.id, None)
+    for record in records:
+        memory, version = record.memory, 1
+        if record.key:
+            old = stored[record.key].memory
+            if not _carry_over(old, memory, entry.now):
                 continue
-            if edit.paths is not None:
-                memory = edits.patched(old.memory if old else None, memory, edit.paths)
-        except Failure as failure:
-            raise failure.at(plan.place(edit.index, edit.id)) from None
-        if old and old.memory.HasField("create_time") and not memory.HasField("create_time"):
-            memory.create_time.CopyFrom(old.memory.create_time)
-        after[edit.id] = Record(old.key if old else 0, memory, edit.windows)
-    return after
+            version = old.version + 1
+        else:
+            record.key = space.take_key()
+            if memory.HasField("ttl") and not memory.HasField("expire_time"):
+                usage.slide(memory, entry.now)
+        memory.ClearField("update_time")
+        memory.ClearField("updated_by")
+        memory.MergeFromString(stamp if memory.HasField("create_time") else birth)
+        if version > 1:
+            memory.version = version
+        written.append(record)
+    return sorted(written, key=attrgetter("key"))
 
 
-def _check_revision(record: Record | None, expected: int) -> None:
-    actual = record.memory.revision if record else 0
-    if actual != expected:
-        state = f"is at revision {actual}" if record else "does not exist"
-        raise Failure(
-            error_pb2.ERROR_REASON_REVISION_MISMATCH,
-            f"expected_revision is {expected}, but the memory {state}. Read it again.",
-        )
+def _carry_over(old: Memory, new: Memory, now: int) -> bool:
+    """Gives the new version what the server keeps, and says whether anything else differs."""
+    usage.slide(new, now)
+    new.ClearField("usage")
+    new.update_time.CopyFrom(old.update_time)
+    if old.HasField("usage"):
+        new.usage.CopyFrom(old.usage)
+    new.revision, new.version, new.updated_by = old.revision, old.version, old.updated_by
+    if new.SerializeToString() == old.SerializeToString():
+        return False
+    # A write ends decay. A decayed importance that comes back with it was not chosen.
+    chosen = new.importance
+    usage.undo_decay(new)
+    if chosen != old.importance:
+        new.importance = chosen
+    return True
+
+
+def _link(entry: Entry, space: Space, draft: Draft, notes: Notes) -> None:
+    links, added = entry.writer.links(space), []
+    for name, edge in draft.edges.items():
+        keys = draft.after[name[0]].key, draft.after[name[2]].key
+        if edge is not None:
+            added.append(Link(*keys, *name, edge.weight))
+            notes.edges.append((*name, edge.weight))
+        elif links.remove(Link(*keys, *name, 0)):
+            notes.edges.append((*name, None))
+    if added:
+        links.add(added)
+        space.linked = 1
+
+
+def _note_erased(entry: Entry, space: Space, records: Sequence[Record], notes: Notes) -> None:
+    """A watcher of any scope that the memory was once in must hear of its end."""
+    for record in records:
+        memory = record.memory
+        held = {memory.scope}
+        if memory.version > 1:
+            earlier = entry.writer.versions(space).newest(record.key, memory.version)
+            held.update(version.scope for version in earlier)
+        subtrees = {scopes.digest(path) for scope in held for path in scopes.lineage(scope)}
+        notes.erased.append((memory.id, sorted(subtrees)))
+
+
+def adjust(
+    entry: Entry, space: Space, records: Sequence[Record], erased: Sequence[Record] = ()
+) -> None:
+    """Stores changes of usage, importance or expiry, which make no version and no event."""
+    if records or erased:
+        records = sorted(records, key=attrgetter("key"))
+        notes = Notes(quiet=[record.key for record in records])
+        _note_erased(entry, space, erased, notes)
+        entry.writer.change(space, [*records, *erased], records)
+        entry.log(space, records, [record.key for record in erased], notes)
 
 
 def erase(entry: Entry, space: Space, keys: Sequence[int]) -> int:
     """Erases stored memories. Returns how many of them had not yet expired."""
-    count = 0
+    count, notes = 0, Notes()
     for start in range(0, len(keys), _ERASED_AT_ONCE):
         records = list(entry.writer.by_keys(space, keys[start : start + _ERASED_AT_ONCE]))
         count += sum(not times.expired(record.memory, entry.now) for record in records)
+        _note_erased(entry, space, records, notes)
         entry.writer.change(space, records, ())
     if keys:
-        entry.log(space, (), keys)
+        entry.log(space, (), keys, notes)
     return count

@@ -63,8 +63,8 @@ def changed_since(reader: Reader, space: Space, position: int) -> tuple[Space, l
     return space, keys
 
 
-def _first_batch(records: Iterator[Record]) -> list[Record]:
-    some = islice(records, _BATCH_ROWS)
+def first_batch(records: Iterator[Record], rows: int = _BATCH_ROWS) -> list[Record]:
+    some = islice(records, rows)
     return next(by_bytes(some, lambda record: record.memory.ByteSize(), _BATCH_BYTES), [])
 
 
@@ -84,10 +84,10 @@ class Follower:
 
     @contextmanager
     def select(self, space: Space, query: Query) -> Iterator[tuple[Selection, int]]:
-        """A selection with every change up to the space's revision, and the index's position."""
-        position = self.catch_up(space)
+        """A selection with every change up to the space's revision, and that revision."""
+        self.catch_up(space)
         with self._index.select(space, query) as selection:
-            yield selection, position
+            yield selection, space.revision
 
     def notice(self, change: Change) -> None:
         """Starts to index a change now, so that the next search need not."""
@@ -178,7 +178,7 @@ class Follower:
         while start < len(keys):
             some = keys[start : start + _BATCH_ROWS]
             with self._reading(space) as (reader, latest):
-                records = _first_batch(reader.by_keys(latest, some))
+                records = first_batch(reader.by_keys(latest, some))
             if records:
                 some = some[: some.index(records[-1].key) + 1]
             removed = set(some).difference(record.key for record in records)
@@ -190,7 +190,7 @@ class Follower:
         done, start, report_at = 0, space.keys.start, time.monotonic() + _PROGRESS_SECONDS
         while start < space.next_key:
             with self._reading(space) as (reader, latest):
-                records = _first_batch(reader.by_arrival(latest, start))
+                records = first_batch(reader.by_arrival(latest, start))
                 if time.monotonic() > report_at:
                     report_at = time.monotonic() + _PROGRESS_SECONDS
                     where = {"tenant": space.tenant, "space": space.name}

@@ -9,9 +9,12 @@ from itertools import islice
 
 import structlog
 
+from memoryd.v1.upkeep_service_pb2 import Policy, RunUpkeepRequest
+from memoryd_server.analysis.dates import DAY
 from memoryd_server.engine import changes
 from memoryd_server.engine.follower import Follower, Moved, current
 from memoryd_server.engine.ledger import Entry, Ledger
+from memoryd_server.engine.upkeep import Upkeep
 from memoryd_server.errors import Failure
 from memoryd_server.model import times
 from memoryd_server.model.records import Space
@@ -27,11 +30,21 @@ _SWEPT_AT_ONCE = 1000
 
 
 class Janitor:
-    def __init__(self, store: Store, index: Index, follower: Follower, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        store: Store,
+        index: Index,
+        follower: Follower,
+        ledger: Ledger,
+        upkeep: Upkeep,
+        history_days: float | None,
+    ) -> None:
         self._store = store
         self._index = index
         self._follower = follower
         self._ledger = ledger
+        self._upkeep = upkeep
+        self._history_days = history_days
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._followed: dict[int, int] = {}
@@ -43,6 +56,7 @@ class Janitor:
             (self.follow, 2),
             (self.sweep, 2),
             (self.tidy, 60),
+            (self.keep_up, 3600),
         ]
         self._threads = [threading.Thread(target=self._repeat, args=chore) for chore in chores]
         for thread in self._threads:
@@ -98,6 +112,22 @@ class Janitor:
                     if self._stopping.is_set():
                         return
         self._ledger.scrub()
+        self._store.compact()
+
+    def keep_up(self) -> None:
+        """Carries out each space's policy. One that fails holds up no other."""
+        for space in self._store.spaces():
+            policy = Policy.FromString(space.policy)
+            policy.ClearField("metadata_schema_json")
+            if space.name is None or not policy.ByteSize():
+                continue
+            try:
+                for _ in self._upkeep.run(space.tenant, RunUpkeepRequest(space=space.name)):
+                    if self._stopping.is_set():
+                        return
+            except Failure as failure:
+                where = {"tenant": space.tenant, "space": space.name}
+                log.warning("upkeep failed", **where, error=failure.message, cause=failure.cause)
 
     def tidy(self) -> None:
         """Erases what a crash or a late replica left behind, and forgets old log entries."""
@@ -109,7 +139,16 @@ class Janitor:
                 self._ledger.erase(space)
         for number in set(indexed).difference(s.number for s in spaces if s.name is not None):
             self._follower.forget(number)
-        self._store.trim(time.time_ns() - RETENTION)
+        now = time.time_ns()
+        families = set(self._store.families_with_loose_artifacts(now))
+        for space in spaces:
+            if space.family in families:
+                self._ledger.erase_loose_artifacts(space)
+        self._store.trim(now - RETENTION)
+        if self._history_days is not None:
+            before = now - int(min(self._history_days * DAY, now))
+            while self._store.trim_versions(before) and not self._stopping.is_set():
+                self._ledger.scrub(erased=True)
 
 
 def _sweep_some(space: Space, entry: Entry) -> bool:

@@ -9,8 +9,10 @@ from google.protobuf.message import Message
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
+from memoryd_server.engine.bell import Bell
 from memoryd_server.engine.follower import Change, Follower
 from memoryd_server.errors import Failure, Unavailable, over_limit, quoted
+from memoryd_server.model.log import Notes
 from memoryd_server.model.memories import check_name
 from memoryd_server.model.messages import refuse_unknown_fields
 from memoryd_server.model.records import Record, Space
@@ -57,6 +59,8 @@ class Entry:
         self.now = time.time_ns()
         self.changes: list[Change] = []
         self.retired: list[Space] = []
+        # Spaces whose loose artifacts are to be erased after the transaction.
+        self.loosened: list[Space] = []
         self._taken: int | None = None
 
     def take_revision(self) -> int:
@@ -69,13 +73,21 @@ class Entry:
         """The tenant's revision once this write is done."""
         return self._taken or self.writer.revision()
 
-    def log(self, space: Space, written: Sequence[Record], removed: Sequence[int]) -> None:
+    def log(
+        self,
+        space: Space,
+        written: Sequence[Record],
+        removed: Sequence[int],
+        notes: Notes | None = None,
+    ) -> None:
         """`written` is in order of key. Call it once for a space, after the writer's changes."""
         previous = space.revision
         keys = [*(record.key for record in written), *removed]
         if space.successor:
             self._withdraw(space, keys)
-        self.writer.log(space, self.take_revision(), keys, self.now)
+        self.writer.log(space, self.take_revision(), keys, self.now, notes)
+        if removed and not self.writer.artifacts(space).erase_some_loose(self.now):
+            self.loosened.append(space)
         self.changes.append(Change(space, previous, written, removed))
 
     def _withdraw(self, space: Space, keys: Sequence[int]) -> None:
@@ -107,6 +119,7 @@ class Ledger:
         """Outside a server there is no follower. Servers find such writes in the store."""
         self._store = store
         self._follower = follower
+        self.bell = Bell()
         # A crash may have come between an erasure and its scrub.
         self._unscrubbed = True
 
@@ -142,15 +155,18 @@ class Ledger:
             return entry, work(entry)
 
         entry, result = self._store.write(tenant, entered)
+        if entry.changes or entry.retired:
+            self.bell.ring(tenant)
         if self._follower:
             for change in entry.changes:
                 self._follower.notice(change)
         try:
             for space in entry.retired:
                 self.erase(space)
-            if entry.retired or any(change.removed for change in entry.changes):
-                self._unscrubbed = True
-                self.scrub()
+            for space in entry.loosened:
+                self.erase_loose_artifacts(space)
+            if entry.retired or entry.loosened or any(c.removed for c in entry.changes):
+                self.scrub(erased=True)
         except Failure:
             # The write itself is durable, and the janitor will finish the rest.
             pass
@@ -174,8 +190,16 @@ class Ledger:
         if self._follower and not space.keep_until:
             self._follower.forget(space.number)
 
-    def scrub(self) -> None:
-        if self._unscrubbed:
+    def erase_loose_artifacts(self, space: Space) -> None:
+        def some(writer: Writer) -> bool:
+            return writer.artifacts(space).erase_some_loose(time.time_ns())
+
+        while not self._store.write(space.tenant, some):
+            pass
+        self._unscrubbed = True
+
+    def scrub(self, erased: bool = False) -> None:
+        if erased or self._unscrubbed:
             self._unscrubbed = False
             if not self._store.scrub():
                 self._unscrubbed = True

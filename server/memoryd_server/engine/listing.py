@@ -1,25 +1,24 @@
-"""List: pages of memories, newest first."""
+"""List: pages of memories, in one of three orders."""
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, takewhile
+from itertools import chain, takewhile
 
 from memoryd.v1 import memory_service_pb2 as pb
-from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
 from memoryd_server.engine import matches, paging
 from memoryd_server.engine.follower import Follower, changed_since, current
 from memoryd_server.engine.names import find_space
-from memoryd_server.engine.reads import shown
-from memoryd_server.model import times
-from memoryd_server.model.batches import by_bytes
+from memoryd_server.errors import invalid
+from memoryd_server.model import times, usage
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Place, Reader, Store
 
 _SPARE_CANDIDATES = 100
 _READ_AT_ONCE = 64
+_MOST_SORTED = 2000
 
 
 class Listing:
@@ -32,20 +31,19 @@ class Listing:
         selector = Selector(request.filter, time.time_ns())
         with self._store.read(tenant) as reader:
             space = find_space(reader, request.space)
-        tokens = paging.Tokens(tenant, space and space.number, request.filter.SerializeToString())
+        asked = space and space.number, request.order, request.filter.SerializeToString()
+        tokens = paging.Tokens(tenant, *asked)
+        if request.order:
+            return self._ranked(space, selector, request, size, tokens)
         after = tokens.read(request.page_token, Place)
         if space is None:
             return pb.ListResponse()
 
         def answer(records: Iterator[Record]) -> pb.ListResponse:
-            found = islice(matches.checked(selector, records), size + 1)
-            batches = by_bytes(shown(found, request.with_vectors), Memory.ByteSize)
-            page = next(batches, [])
-            response = pb.ListResponse(memories=page[:size])
-            if len(page) > size or next(batches, None):
-                last = response.memories[-1]
-                response.next_page_token = tokens.write(Place(times.created(last), last.id))
-            return response
+            found = (record.memory for record in matches.checked(selector, records))
+            page, more = paging.first_memories(found, size, request.with_vectors)
+            token = tokens.write(Place(times.created(page[-1]), page[-1].id)) if more else ""
+            return pb.ListResponse(memories=page, next_page_token=token)
 
         if selector.exact == EVERYTHING:
             with self._store.read(tenant) as reader:
@@ -63,6 +61,48 @@ class Listing:
                 return response
             depth *= 4
 
+    def _ranked(
+        self,
+        space: Space | None,
+        selector: Selector,
+        request: pb.ListRequest,
+        size: int,
+        tokens: paging.Tokens,
+    ) -> pb.ListResponse:
+        """A filter that keeps few has them sorted. Any other is tested along the store's order."""
+        if request.order not in pb.ListOrder.values():
+            raise invalid("order", f"{request.order} is not one that this server knows")
+        position = tokens.read(request.page_token, tuple[int, int])
+        if space is None:
+            return pb.ListResponse()
+        after = position and (position[0], space.keys.start + position[1] % len(space.keys))
+        few = None
+        if selector.exact != EVERYTHING:
+            with self._follower.select(space, selector.wide) as (selection, _):
+                keys = selection.newest(_MOST_SORTED, None)[0].tolist()
+            few = keys if len(keys) < _MOST_SORTED else None
+
+        def place(record: Record) -> tuple[int, int]:
+            return usage.rank(request.order, record.memory), record.key
+
+        with self._store.read(space.tenant) as reader:
+            latest, changed = changed_since(reader, space, space.revision)
+            if few is None:
+                records = matches.checked(selector, reader.ranked(latest, request.order, after))
+            else:
+                found = matches.passing(reader, latest, selector, sorted({*few, *changed}))
+                places = sorted(
+                    (p for p in map(place, found) if not after or p < after), reverse=True
+                )
+                records = _in_order(reader, latest, [key for _, key in places])
+            shown = (Record(r.key, paging.shown(r.memory, request.with_vectors)) for r in records)
+            page, more = paging.first_page(shown, size, lambda record: record.memory.ByteSize())
+        response = pb.ListResponse(memories=[record.memory for record in page])
+        if more:
+            rank, key = place(page[-1])
+            response.next_page_token = tokens.write((rank, key - space.keys.start))
+        return response
+
 
 def _down_to(
     edge: int | None, reader: Reader, space: Space, keys: Sequence[int], after: Place | None
@@ -78,16 +118,14 @@ def _down_to(
         if (edge is None or place.created > edge)
         and (start is None or (-place.created, place.id) > start)
     )
-    newer = chain.from_iterable(
-        _in_order(reader, space, [key for _, _, key in order[i : i + _READ_AT_ONCE]])
-        for i in range(0, len(order), _READ_AT_ONCE)
-    )
+    newer = _in_order(reader, space, [key for _, _, key in order])
     if edge is None:
         return newer
     rest = reader.newest(space, after if after and after.created == edge else Place(edge, ""))
     return chain(newer, takewhile(lambda record: times.created(record.memory) == edge, rest))
 
 
-def _in_order(reader: Reader, space: Space, keys: Sequence[int]) -> list[Record]:
-    found = {record.key: record for record in reader.by_keys(space, keys)}
-    return [found[key] for key in keys]
+def _in_order(reader: Reader, space: Space, keys: Sequence[int]) -> Iterator[Record]:
+    for start in range(0, len(keys), _READ_AT_ONCE):
+        some = keys[start : start + _READ_AT_ONCE]
+        yield from map({r.key: r for r in reader.by_keys(space, some)}.__getitem__, some)

@@ -1,10 +1,13 @@
-"""Finds the space that a request names."""
+"""Finds the spaces and memories that a request names."""
+
+from collections.abc import Iterable
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
 from memoryd_server.errors import Failure, quoted
+from memoryd_server.model import times
 from memoryd_server.model.memories import check_name
-from memoryd_server.model.records import DEFAULT_SPACE, Space
+from memoryd_server.model.records import DEFAULT_SPACE, Record, Space
 from memoryd_server.ports.store import Reader
 
 
@@ -23,3 +26,21 @@ def find_space(reader: Reader, given: str) -> Space | None:
             f"space {quoted(name)} does not exist. Write to it, or check the name and the tenant.",
         )
     return space
+
+
+def live_by_ids(reader: Reader, space: Space, ids: Iterable[str], now: int) -> dict[str, Record]:
+    records = reader.by_ids(space, list(set(ids)))
+    return {r.memory.id: r for r in records if not times.expired(r.memory, now)}
+
+
+def find_memory(reader: Reader, given_space: str, memory_id: str, now: int) -> tuple[Space, Record]:
+    space = find_space(reader, given_space)
+    if space and (found := live_by_ids(reader, space, [memory_id], now)):
+        return space, found[memory_id]
+    raise no_such_memory(memory_id)
+
+
+def no_such_memory(memory_id: str) -> Failure:
+    return Failure(
+        error_pb2.ERROR_REASON_MEMORY_NOT_FOUND, f"no memory has the id {quoted(memory_id)}"
+    )

@@ -2,14 +2,18 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
 
 from memoryd.v1 import error_pb2
-from memoryd_server.errors import Failure, invalid, over_limit
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.errors import Failure, check_count
+from memoryd_server.model import vectors
+from memoryd_server.model.batches import by_bytes
 
 T = TypeVar("T")
 
@@ -18,17 +22,31 @@ _SEAL_BYTES = 8
 
 
 def page_size(given: int, limit: int) -> int:
-    if given < 0:
-        raise invalid("page_size", "must not be negative")
-    if given > limit:
-        raise over_limit("page_size", limit, "items")
+    check_count("page_size", given, limit)
     return given or _DEFAULT_SIZE
 
 
-def first_page(items: Iterable[T], size: int) -> tuple[list[T], bool]:
-    """The page, and whether another follows."""
-    page = list(islice(items, size + 1))
-    return page[:size], len(page) > size
+def first_page(
+    items: Iterable[T], size: int, bytes_of: Callable[[T], int] = lambda _: 0
+) -> tuple[list[T], bool]:
+    """As many as fit in a page and in a response, and whether more follow."""
+    batches = by_bytes(islice(items, size + 1), bytes_of)
+    page = next(batches, [])
+    return page[:size], len(page) > size or next(batches, None) is not None
+
+
+def first_memories(
+    memories: Iterable[Memory], size: int, with_vectors: bool
+) -> tuple[list[Memory], bool]:
+    return first_page((shown(memory, with_vectors) for memory in memories), size, Memory.ByteSize)
+
+
+def shown(memory: Memory, with_vectors: bool) -> Memory:
+    if with_vectors or not memory.vector:
+        return memory
+    vectors.strip(memory)
+    # A copy frees the vectors' memory, which clearing a field does not.
+    return Memory.FromString(memory.SerializeToString())
 
 
 class Tokens:
@@ -44,15 +62,18 @@ class Tokens:
         payload = msgspec.msgpack.encode(position)
         return base64.urlsafe_b64encode(self._seal(payload) + payload).decode()
 
-    def read(self, token: str, kind: type[T]) -> T | None:
-        if not token:
-            return None
-        try:
+    def open(self, token: str, kind: type[T]) -> T | None:
+        """None unless the token fits."""
+        with suppress(ValueError, msgspec.DecodeError):
             raw = base64.b64decode(token, b"-_", validate=True)
             if raw[:_SEAL_BYTES] == self._seal(raw[_SEAL_BYTES:]):
                 return msgspec.msgpack.decode(raw[_SEAL_BYTES:], type=kind)
-        except (ValueError, msgspec.DecodeError):
-            pass
+        return None
+
+    def read(self, token: str, kind: type[T]) -> T | None:
+        position = self.open(token, kind)
+        if position is not None or not token:
+            return position
         raise Failure(
             error_pb2.ERROR_REASON_INVALID_PAGE_TOKEN,
             "page_token is damaged, or is from another request or from before a restore. "

@@ -9,7 +9,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.errors import Failure, quoted
-from memoryd_server.model import memories, vectors
+from memoryd_server.model import memories, policies, vectors
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.embedder import Embedder
@@ -25,6 +25,9 @@ class Plan:
         self.edits: list[Edit] = []
         self.rejections: list[Rejection] = []
         self.model, self.vector_size = "", 0
+        self.duplicates: list[int] = []
+        self.check_metadata: Callable[[str], None] | None = None
+        self._policy = b""
         self._creates = True
         self._field = field
         self._skip_invalid = skip_invalid
@@ -34,7 +37,9 @@ class Plan:
         return Shape(self.model, self.vector_size)
 
     def fits(self, space: Space | None) -> bool:
-        return space.shape.agrees(self.shape) if space else self._creates
+        if self._policy != (space.policy if space else b""):
+            return False
+        return space.shape.agrees(self.shape) if space and not space.unsettled else self._creates
 
     def place(self, index: int, memory_id: str) -> str:
         return f"{self._field}[{index}]" + (f" (id {quoted(memory_id)})" if memory_id else "")
@@ -73,6 +78,9 @@ class Plan:
         embedding: Embedding,
         stored: Callable[[Sequence[str]], Iterable[Record]],
     ) -> None:
+        self._policy = space.policy if space else b""
+        self.check_metadata = policies.schema_check(self._policy)
+        space = None if space is None or space.unsettled else space
         self._creates = space is None
         self.model = space.model if space else self._first_model(embedding)
         self.vector_size = space.vector_size if space else 0
@@ -146,6 +154,8 @@ class Plan:
         edit.windows = vectors.normalise(memory, self.model, self.vector_size)
         if edit.paths is None:
             memories.check_whole(memory)
+            if self.check_metadata:
+                self.check_metadata(memory.metadata_json)
         if edit.windows:
             self.vector_size = len(edit.windows[0])
 

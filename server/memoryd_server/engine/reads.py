@@ -11,24 +11,14 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
-from memoryd_server.engine import matches
+from memoryd_server.engine import history, matches, paging
 from memoryd_server.engine.follower import Follower, changed_since
 from memoryd_server.engine.names import find_space
-from memoryd_server.errors import over_limit
-from memoryd_server.model import times, vectors
+from memoryd_server.errors import check_count, invalid
+from memoryd_server.model import times
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
-
-
-def shown(records: Iterable[Record], with_vectors: bool) -> Iterator[Memory]:
-    for record in records:
-        memory = record.memory
-        if not with_vectors and memory.vector:
-            vectors.strip(memory)
-            # A copy frees the vectors' memory, which clearing a field does not.
-            memory = Memory.FromString(memory.SerializeToString())
-        yield memory
 
 
 def live_count(reader: Reader, space: Space, now: int) -> int:
@@ -41,14 +31,19 @@ class Reads:
         self._follower = follower
 
     def get(self, tenant: str, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
-        if len(request.ids) > limits.BATCH_ITEMS:
-            raise over_limit("ids", limits.BATCH_ITEMS, "items")
+        check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         ids, now = list(dict.fromkeys(request.ids)), time.time_ns()
         with self._store.read(tenant) as reader:
-            space = find_space(reader, request.space)
-            records = reader.by_ids(space, ids) if space else ()
-            live = (record for record in records if not times.expired(record.memory, now))
-            found = {memory.id: memory for memory in shown(live, request.with_vectors)}
+            space, (revision, moment) = find_space(reader, request.space), _as_of(reader, request)
+            found = {}
+            for record in reader.by_ids(space, ids) if space else ():
+                memory: Memory | None = record.memory
+                if times.expired(record.memory, now):
+                    continue
+                if space and request.HasField("as_of"):
+                    memory = history.as_of(reader, space, record, revision, moment)
+                if memory is not None:
+                    found[memory.id] = paging.shown(memory, request.with_vectors)
         if not found:
             yield pb.GetResponse()
         for batch in by_bytes((found[id_] for id_ in ids if id_ in found), Memory.ByteSize):
@@ -76,6 +71,17 @@ class Reads:
             outermost = {*keys[[created.argmin(), created.argmax()]].tolist()} if len(keys) else ()
             known = reader.by_keys(space, sorted(outermost))
             return _summary(len(keys) + len(recent), chain(known, recent))
+
+
+def _as_of(reader: Reader, request: pb.GetRequest) -> tuple[int | None, int | None]:
+    if request.HasField("as_of_time"):
+        times.check("as_of_time", request.as_of_time)
+        return None, times.nanos(request.as_of_time)
+    if not request.HasField("as_of_revision"):
+        return None, None
+    if not 0 <= request.as_of_revision <= (latest := reader.revision()):
+        raise invalid("as_of_revision", f"must be from 0 to the tenant's revision, {latest}")
+    return request.as_of_revision, None
 
 
 def _summary(count: int, outermost: Iterable[Record]) -> pb.DescribeResponse:

@@ -12,6 +12,7 @@ from functools import partial
 from memoryd.v1 import error_pb2
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
+from memoryd_server.engine import changes
 from memoryd_server.engine.follower import current
 from memoryd_server.engine.ledger import Entry, Ledger
 from memoryd_server.engine.names import find_space
@@ -144,6 +145,11 @@ def _size(record: Record) -> int:
     return record.memory.ByteSize()
 
 
+def _state(memory: Memory) -> tuple[int, float, bytes]:
+    """Use and decay change a memory without a new revision."""
+    return memory.revision, memory.importance, memory.usage.SerializeToString()
+
+
 def _given_out(space: Space) -> Sequence[int]:
     return range(space.keys.start, space.next_key)
 
@@ -174,9 +180,9 @@ def _uncopied(
 def _fill(space: Space, batch: Sequence[Record], writer: Writer) -> None:
     space, successor = _pair(writer, space)
     waiting = _uncopied(writer, space, successor, [record.key for record in batch])
-    revisions = {record.key: record.memory.revision for record in waiting}
+    states = {record.key: _state(record.memory) for record in waiting}
     # The others changed while they were embedded, and are in the log.
-    kept = [record for record in batch if revisions.get(record.key) == record.memory.revision]
+    kept = [record for record in batch if states.get(record.key) == _state(record.memory)]
     for memory in (record.memory for record in kept if record.memory.vector):
         vectors.check("a new vector", vectors.array(memory.vector), successor.vector_size)
         successor.vector_size = len(memory.vector)
@@ -198,6 +204,11 @@ def _switch_or_pause(copied: Space, entry: Entry) -> tuple[Space, Sequence[int]]
         space.paused_until = entry.now + _PAUSE
         writer.save_space(space)
         return space, keys
+    # Those that have expired have no copy, so their history and edges must go now.
+    space.paused_until = 0
+    changes.erase(entry, space, sorted(record.key for record in writer.expired(space, entry.now)))
+    successor.inherited, space.inherited = space.family, successor.family
+    successor.policy, successor.linked = space.policy, space.linked
     successor.name, successor.arrivals, successor.keep_until = space.name, space.arrivals, 0
     successor.revision = successor.restored_revision = entry.take_revision()
     space.successor = 0

@@ -28,9 +28,10 @@ class Search:
         self._embedding = embedding
 
     def pages(self, tenant: str, request: pb.SearchRequest) -> list[pb.SearchResponse]:
-        selector = Selector(request.filter, time.time_ns())
+        selector = Selector(request.filter, time.time_ns(), for_search=not request.include_hidden)
         with self._store.read(tenant) as reader:
             space = find_space(reader, request.space)
+        space = None if space and space.unsettled else space
         shape = space.shape if space else Shape(self._embedding.model, 0)
         probe = Probe(request, shape, self._embedding)
         found = self._find(space, selector, probe, request) if space else []

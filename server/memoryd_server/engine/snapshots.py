@@ -1,26 +1,25 @@
 """Saves a tenant at one revision, and restores one in a single switch."""
 
-import errno
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, count, takewhile
+from operator import methodcaller
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from memoryd.v1 import error_pb2
 from memoryd.v1 import snapshot_service_pb2 as pb
-from memoryd.v1.memory_pb2 import Memory
+from memoryd.v1.upkeep_service_pb2 import Policy
 from memoryd_server import limits
-from memoryd_server.engine import snapshot_file
+from memoryd_server.engine import snapshot_file, watch_tokens
+from memoryd_server.engine.graph import live_links
 from memoryd_server.engine.ledger import Ledger
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import described
+from memoryd_server.engine.spool import spool
 from memoryd_server.engine.staging import Staging, check_empty
 from memoryd_server.errors import Failure
-from memoryd_server.model import times
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.ports.store import Reader, Store
 
@@ -28,12 +27,35 @@ _CHUNK_BYTES = limits.MIB
 
 
 def blocks(reader: Reader, now: int) -> Iterator[pb.SnapshotBlock]:
-    """A tenant's spaces and memories, but for those that have expired."""
+    """All that a tenant holds, but for the memories that have expired and what belongs to them."""
     for space in reader.spaces():
-        yield pb.SnapshotBlock(space=described(reader, space, now))
-        live = (r.memory for r in reader.by_arrival(space) if not times.expired(r.memory, now))
-        for batch in by_bytes(live, Memory.ByteSize):
-            yield pb.SnapshotBlock(memories=batch)
+        yield pb.SnapshotBlock(
+            space=described(reader, space, now),
+            policy=Policy.FromString(space.policy),
+            unsettled=bool(space.unsettled),
+        )
+        expired = {record.memory.id for record in reader.expired(space, now)}
+        parts: dict[str, Iterable[Any]] = {
+            "memories": (record.memory for record in reader.by_arrival(space)),
+            "versions": (record.memory for record in reader.versions(space).all()),
+            "feedback": reader.opinions(space).all(),
+        }
+        for field, items in parts.items():
+            yield from _batched(field, (item for item in items if item.id not in expired))
+        yield from _batched("edges", (link.edge for link in live_links(reader, space, now)))
+        kept = reader.artifacts(space)
+        for number, artifact in kept.listed(""):
+            if artifact.memory_id not in expired:
+                yield pb.SnapshotBlock(artifact=artifact)
+                for chunk in takewhile(bool, map(partial(kept.chunk, number), count())):
+                    yield pb.SnapshotBlock(chunk=chunk or b"")
+
+
+def _batched(field: str, items: Iterable[Any]) -> Iterator[pb.SnapshotBlock]:
+    for batch in by_bytes(items, methodcaller("ByteSize")):
+        block = pb.SnapshotBlock()
+        getattr(block, field).extend(batch)
+        yield block
 
 
 class Snapshots:
@@ -42,26 +64,16 @@ class Snapshots:
         self._ledger = ledger
         self._scratch = scratch
 
-    @contextmanager
-    def _spool(self) -> Iterator[IO[bytes]]:
-        """A file between the store and the client, so that no transaction waits on a client."""
-        try:
-            with tempfile.TemporaryFile(dir=self._scratch) as file:
-                yield file
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
-            message = "the server's disk has no room for the snapshot"
-            raise Failure(error_pb2.ERROR_REASON_STORAGE_FULL, message) from error
-
     def save(self, tenant: str) -> Iterator[pb.SaveResponse]:
-        with self._spool() as file:
+        with spool(self._scratch) as file:
             with self._store.read(tenant) as reader:
                 now = time.time_ns()
                 response = pb.SaveResponse(
                     revision=reader.revision(),
                     memory_count=sum(live_count(reader, s, now) for s in reader.spaces()),
                 )
+                position = watch_tokens.Position.of(response.revision, reader.spaces())
+                response.watch_token = watch_tokens.of_snapshots(tenant).write(position)
                 snapshot_file.write(file, blocks(reader, now))
             response.total_bytes = file.tell()
             file.seek(0)
@@ -74,7 +86,7 @@ class Snapshots:
     def receive(self, requests: Iterator[pb.RestoreRequest]) -> Iterator[tuple[IO[bytes], bool]]:
         """The verified file, and whether it may replace data."""
         first = next(requests, pb.RestoreRequest())
-        with self._spool() as file:
+        with spool(self._scratch) as file:
             snapshot_file.receive(file, (request.chunk for request in chain([first], requests)))
             yield file, first.replace
 
@@ -91,6 +103,7 @@ class Snapshots:
         try:
             for block in content:
                 staging.add(block)
+            staging.add(None)
             return self._ledger.write(tenant, partial(staging.publish, replace))
         except BaseException:
             with suppress(Failure):

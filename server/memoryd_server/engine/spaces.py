@@ -27,6 +27,16 @@ def described(reader: Reader, space: Space, now: int) -> pb.Space:
     )
 
 
+def existing(entry: Entry, given: str) -> Space:
+    """Stores the default space if it was not. Its first memory still settles its shape."""
+    space = find_space(entry.writer, given)
+    if space is None:
+        space = entry.writer.add_space(DEFAULT_SPACE, Shape("", 0))
+        space.unsettled = 1
+        entry.log(space, (), ())
+    return space
+
+
 def check_vector_size(size: int) -> None:
     if size < 0:
         raise invalid("vector_size", "must not be negative")
@@ -48,8 +58,9 @@ class Spaces:
 
         def work(entry: Entry) -> pb.CreateSpaceResponse:
             space = entry.writer.space(name)
-            if space is None:
-                space = entry.writer.add_space(name, shape)
+            if space is None or space.unsettled:
+                space = space or entry.writer.add_space(name, shape)
+                space.model, space.vector_size, space.unsettled = shape.model, shape.vector_size, 0
                 entry.log(space, (), ())
             elif not request.exist_ok or not space.shape.agrees(shape):
                 source = quoted(space.model) if space.model else "its callers"

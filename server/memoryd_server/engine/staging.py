@@ -1,27 +1,26 @@
 """A restore's spaces: filled in short transactions while they have no name, then published."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
 
-from memoryd.v1 import admin_service_pb2, error_pb2
+from memoryd.v1 import error_pb2
 from memoryd.v1 import snapshot_service_pb2 as pb
-from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.engine import snapshot_file
 from memoryd_server.engine.follower import Change
 from memoryd_server.engine.ledger import Entry
+from memoryd_server.engine.loading import Loader
 from memoryd_server.engine.names import space_name
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import check_vector_size
 from memoryd_server.errors import Failure, Unavailable, invalid, quoted
-from memoryd_server.model import memories, times, vectors
+from memoryd_server.model import memories, policies, times
 from memoryd_server.model.messages import refuse_unknown_fields
-from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.records import Shape, Space
 from memoryd_server.ports.store import Reader, Store, Writer
 
 # How long a restore's spaces outlive its last sign of life.
 _LEASE = 120 * times.SECOND
 _BAD_CONTENT = (
+    error_pb2.ERROR_REASON_CHECKSUM_MISMATCH,
     error_pb2.ERROR_REASON_INVALID_FIELD,
     error_pb2.ERROR_REASON_LIMIT_EXCEEDED,
     error_pb2.ERROR_REASON_MODEL_MISMATCH,
@@ -31,10 +30,13 @@ _BAD_CONTENT = (
 
 def check_empty(reader: Reader) -> None:
     now = time.time_ns()
-    if any(live_count(reader, space, now) for space in reader.spaces()):
+    if any(
+        live_count(reader, space, now) or next(reader.artifacts(space).listed(""), None)
+        for space in reader.spaces()
+    ):
         raise Failure(
             error_pb2.ERROR_REASON_TENANT_NOT_EMPTY,
-            "the tenant holds memories. Set replace to erase them, or restore into another tenant.",
+            "the tenant holds data. Set replace to erase it, or restore into another tenant.",
         )
 
 
@@ -43,28 +45,40 @@ class Staging:
         self._store = store
         self._tenant = tenant
         self._spaces: dict[str, Space] = {}
+        self._loader: Loader | None = None
         self._renew_at = time.time_ns() + _LEASE // 4
 
-    def add(self, block: pb.SnapshotBlock) -> None:
+    def add(self, block: pb.SnapshotBlock | None) -> None:
+        """None marks the end."""
         try:
+            if self._loader and (block is None or block.HasField("space")):
+                self._write(self._loader, pb.SnapshotBlock())
+            if block is None:
+                return
             refuse_unknown_fields("a block", block)
             if block.HasField("space"):
-                self._start(block.space)
-            if not block.memories:
-                return
-            if not self._spaces:
-                raise invalid("a memory", "comes before any space")
-            space = next(reversed(self._spaces.values()))
-            batch = list(block.memories)
-            for memory in batch:
-                _check(memory, space)
-            self._store.write(self._tenant, partial(self._fill, space, batch))
+                self._start(block)
+            if self._loader is None:
+                raise invalid("a block", "comes before any space")
+            self._write(self._loader, block)
         except Failure as failure:
             if failure.reason in _BAD_CONTENT:
                 raise snapshot_file.refused(f"is not valid: {failure.message}") from None
             raise
 
-    def _start(self, given: admin_service_pb2.Space) -> None:
+    def _write(self, loader: Loader, block: pb.SnapshotBlock) -> None:
+        fill = loader.check(block)
+
+        def work(writer: Writer) -> None:
+            self._renew(writer)
+            self._check_held(writer, loader.space)
+            fill(writer)
+
+        self._store.write(self._tenant, work)
+
+    def _start(self, block: pb.SnapshotBlock) -> None:
+        given = block.space
+        policies.check(block.policy)
         name = space_name(given.name)
         if name in self._spaces:
             raise invalid(f"space {quoted(name)}", "comes twice")
@@ -76,15 +90,9 @@ class Staging:
             shape = Shape(given.vector_model, given.vector_size)
             return writer.add_space(None, shape, time.time_ns() + _LEASE)
 
-        self._spaces[name] = self._store.write(self._tenant, work)
-
-    def _fill(self, space: Space, batch: Sequence[Memory], writer: Writer) -> None:
-        self._renew(writer)
-        self._check_held(writer, space)
-        ids = {memory.id for memory in batch}
-        if len(ids) < len(batch) or next(writer.by_ids(space, list(ids)), None):
-            raise invalid("an id", "comes twice")
-        writer.change(space, (), [Record(space.take_key(), memory) for memory in batch])
+        space = self._spaces[name] = self._store.write(self._tenant, work)
+        space.policy, space.unsettled = block.policy.SerializeToString(), int(block.unsettled)
+        self._loader = Loader(space, name)
 
     def _check_held(self, writer: Writer, space: Space) -> None:
         stored = writer.space_by_number(space.number)
@@ -128,15 +136,3 @@ class Staging:
             return unpublished
 
         return self._store.write(self._tenant, work) if self._spaces else []
-
-
-def _check(memory: Memory, space: Space) -> None:
-    """A checksum shows that a file is whole, not that this server wrote it."""
-    if not (memory.id and memory.HasField("create_time") and memory.HasField("update_time")):
-        raise invalid("a memory", "lacks its id, create_time or update_time")
-    times.check("update_time", memory.update_time)
-    memory.revision = 0
-    memories.normalise(memory)
-    if windows := vectors.normalise(memory, space.model, space.vector_size):
-        space.vector_size = len(windows[0])
-    memories.check_whole(memory)

@@ -1,27 +1,35 @@
-"""Upsert, Commit, Delete and Purge."""
+"""Upsert, Commit, Link, Unlink, Delete and Purge."""
 
+import copy
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Generic, TypeVar
 
+from google.protobuf.message import Message
+
 from memoryd.v1 import memory_service_pb2 as pb
+from memoryd.v1.graph_service_pb2 import LinkRequest, LinkResponse, UnlinkRequest, UnlinkResponse
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
-from memoryd_server.engine import changes, edits, matches
+from memoryd_server.engine import changes, edits, history, matches
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.follower import Follower, Moved, changed_since
 from memoryd_server.engine.ledger import Claim, Entry, Ledger
-from memoryd_server.engine.names import find_space, space_name
+from memoryd_server.engine.likeness import Likeness, Peers
+from memoryd_server.engine.names import find_memory, find_space, space_name
 from memoryd_server.engine.plans import Plan
-from memoryd_server.errors import invalid, over_limit
+from memoryd_server.errors import check_count, invalid
+from memoryd_server.model import times, vectors
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
 
-R = TypeVar("R", pb.UpsertResponse, pb.CommitResponse)
-M = TypeVar("M", pb.UpsertRequest, pb.CommitRequest)
+Request = pb.UpsertRequest | pb.CommitRequest | LinkRequest | UnlinkRequest
+R = TypeVar("R", bound=Message)
+M = TypeVar("M", bound=Request)
+L = TypeVar("L", LinkResponse, UnlinkResponse)
 
 
 class Prepared(Generic[R]):
@@ -50,8 +58,10 @@ class Writes:
         self._ledger = ledger
         self._embedding = embedding
 
-    def upsert(self, tenant: str, request: pb.UpsertRequest) -> Prepared[pb.UpsertResponse]:
-        _check_count("memories", request.memories)
+    def upsert(
+        self, tenant: str, request: pb.UpsertRequest, user: str = ""
+    ) -> Prepared[pb.UpsertResponse]:
+        check_count("memories", len(request.memories), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
             plan = Plan("memories", request.skip_invalid)
@@ -67,55 +77,95 @@ class Writes:
                 revision=revision,
                 rejections=plan.rejections,
                 request_id=request.request_id,
+                duplicates=plan.duplicates,
             )
 
-        return Prepared(partial(self._prepare, tenant, request, pb.UpsertResponse, draft, respond))
+        return self._prepared(tenant, user, request, pb.UpsertResponse, draft, respond)
 
-    def commit(self, tenant: str, request: pb.CommitRequest) -> pb.CommitResponse:
-        _check_count("mutations", request.mutations)
+    def commit(self, tenant: str, request: pb.CommitRequest, user: str = "") -> pb.CommitResponse:
+        check_count("mutations", len(request.mutations), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
             plan = Plan("mutations", skip_invalid=False)
-            plan.add(_copy(request).mutations, edits.of_mutation, _id_of)
+            make = partial(edits.of_mutation, partial(self._recall, tenant, request.space))
+            plan.add(_copy(request).mutations, make, edits.id_of)
             return plan
 
         def respond(plan: Plan, revision: int) -> pb.CommitResponse:
-            return pb.CommitResponse(ids=[edit.id for edit in plan.edits], revision=revision)
+            ids = [edit.id for edit in plan.edits]
+            return pb.CommitResponse(ids=ids, revision=revision, duplicates=plan.duplicates)
 
-        prepare = partial(self._prepare, tenant, request, pb.CommitResponse, draft, respond)
-        return Prepared(prepare).commit()
+        return self._prepared(tenant, user, request, pb.CommitResponse, draft, respond).commit()
 
-    def _prepare(
+    def link(self, tenant: str, request: LinkRequest | UnlinkRequest, kind: type[L]) -> L:
+        check_count("edges", len(request.edges), limits.BATCH_ITEMS)
+
+        def draft() -> Plan:
+            plan = Plan("edges", skip_invalid=False)
+            make = partial(edits.link, isinstance(request, UnlinkRequest))
+            plan.add(_copy(request).edges, make, attrgetter("from_id"))
+            return plan
+
+        def respond(_: Plan, revision: int) -> L:
+            return kind(revision=revision)
+
+        return self._prepared(tenant, "", request, kind, draft, respond).commit()
+
+    def _recall(self, tenant: str, name: str, revert: pb.Revert) -> Record:
+        now = time.time_ns()
+        with self._store.read(tenant) as reader:
+            space, record = find_memory(reader, name, revert.id, now)
+            memory = history.numbered(reader, space, record, revert.version)
+        if times.expired(memory, now):
+            # Going back must not erase the memory.
+            memory.ClearField("expire_time")
+            if record.memory.HasField("expire_time"):
+                memory.expire_time.CopyFrom(record.memory.expire_time)
+        if memory.vector_model not in ("", space.model) or (
+            space.inherited and not memory.vector_model
+        ):
+            # It is from before a reembed.
+            vectors.clear(memory)
+        return Record(record.key, memory)
+
+    def _prepared(
         self,
         tenant: str,
-        request: pb.UpsertRequest | pb.CommitRequest,
+        user: str,
+        request: Request,
         kind: type[R],
         draft: Callable[[], Plan],
         respond: Callable[[Plan, int], R],
-    ) -> Callable[[], R]:
+    ) -> Prepared[R]:
         name, claim = space_name(request.space), Claim.of(request, request.request_id)
-        with self._store.read(tenant) as reader:
-            if claim and (earlier := claim.answer(reader, kind)) is not None:
-                return lambda: earlier
-            space = reader.space(name)
+        likeness = None if isinstance(request, LinkRequest | UnlinkRequest) else Likeness(request)
 
-        def stored(ids: Sequence[str]) -> list[Record]:
-            if not (space and ids):
-                return []
+        def prepare() -> Callable[[], R]:
             with self._store.read(tenant) as reader:
-                return list(reader.by_ids(space, ids))
+                if claim and (earlier := claim.answer(reader, kind)) is not None:
+                    return lambda: earlier
+                space = reader.space(name)
+            plan, peers = draft(), None
+            plan.settle(space, self._embedding, partial(self._stored, space))
+            if likeness and likeness.asked:
+                peers = Peers(likeness, self._follower, space, plan.edits, time.time_ns())
 
-        plan = draft()
-        plan.settle(space, self._embedding, stored)
+            def work(entry: Entry) -> R:
+                changes.apply(entry, name, plan, user, peers)
+                return respond(plan, entry.revision)
 
-        def work(entry: Entry) -> R:
-            changes.apply(entry, name, plan)
-            return respond(plan, entry.revision)
+            return partial(self._ledger.once, tenant, claim, kind, work)
 
-        return partial(self._ledger.once, tenant, claim, kind, work)
+        return Prepared(prepare)
+
+    def _stored(self, space: Space | None, ids: Sequence[str]) -> list[Record]:
+        if not (space and ids):
+            return []
+        with self._store.read(space.tenant) as reader:
+            return list(reader.by_ids(space, ids))
 
     def delete(self, tenant: str, request: pb.DeleteRequest) -> pb.DeleteResponse:
-        _check_count("ids", request.ids)
+        check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         claim = Claim.of(request, request.request_id)
 
         def work(entry: Entry) -> pb.DeleteResponse:
@@ -164,15 +214,4 @@ class Writes:
 
 def _copy(request: M) -> M:
     """A plan changes its memories, and may have to be made again."""
-    copy = type(request)()
-    copy.CopyFrom(request)
-    return copy
-
-
-def _id_of(mutation: pb.Mutation) -> str:
-    return mutation.put.id or mutation.patch.memory.id or mutation.delete_id
-
-
-def _check_count(field: str, items: Sequence[object]) -> None:
-    if len(items) > limits.BATCH_ITEMS:
-        raise over_limit(field, limits.BATCH_ITEMS, "items")
+    return copy.deepcopy(request)

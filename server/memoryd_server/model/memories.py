@@ -5,7 +5,7 @@ import os
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.errors import invalid, over_limit
-from memoryd_server.model import metadata, scopes, times
+from memoryd_server.model import metadata, scopes, times, usage
 
 _IMPORTANCE = {
     "identity": 1.0,
@@ -18,7 +18,7 @@ _IMPORTANCE = {
     "observation": 0.3,
 }
 _OTHER_IMPORTANCE = 0.5
-_NAMES = ("id", "kind", "source", "thread", "vector_model")
+_NAMES = ("id", "kind", "source", "thread", "vector_model", "superseded_by")
 
 
 def new_id() -> str:
@@ -34,7 +34,7 @@ def normalise(memory: Memory) -> None:
     """Checks each field but the vectors, which depend on the space, and sets the defaults."""
     tags = memory.tags[:]
     names = "".join((memory.id, memory.kind, memory.source, memory.thread, *tags))
-    if len((names + memory.vector_model).encode()) > limits.NAME_BYTES:
+    if len((names + memory.vector_model + memory.superseded_by).encode()) > limits.NAME_BYTES:
         for field in _NAMES:
             check_name(field, getattr(memory, field))
         for tag in tags:
@@ -57,6 +57,10 @@ def normalise(memory: Memory) -> None:
         times.check("create_time", memory.create_time)
     if memory.HasField("expire_time"):
         times.check("expire_time", memory.expire_time)
+    if memory.HasField("ttl"):
+        usage.check_ttl(memory)
+    if memory.HasField("usage"):
+        usage.normalise(memory.usage)
 
 
 def check_whole(memory: Memory) -> None:

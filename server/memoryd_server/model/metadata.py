@@ -7,24 +7,22 @@ import msgspec
 from memoryd_server import limits
 from memoryd_server.errors import invalid, over_limit
 
-_FIELD = "metadata_json"
-
 parse = msgspec.json.Decoder(dict[str, Any]).decode
 # Values stay as their text, so that a patch respells none that it does not touch.
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def check(text: str) -> None:
+def check(text: str, field: str = "metadata_json") -> None:
     if len(text.encode()) > limits.METADATA_BYTES:
-        raise over_limit(_FIELD, limits.METADATA_BYTES, "bytes")
+        raise over_limit(field, limits.METADATA_BYTES, "bytes")
     try:
         value = parse(text)
     except msgspec.DecodeError as error:
-        raise invalid(_FIELD, f"must be a JSON object: {error}") from None
+        raise invalid(field, f"must be a JSON object: {error}") from None
     except RecursionError:
-        raise over_limit(_FIELD, limits.METADATA_DEPTH, "levels") from None
+        raise over_limit(field, limits.METADATA_DEPTH, "levels") from None
     if text.count("{") + text.count("[") > limits.METADATA_DEPTH and _too_deep(value):
-        raise over_limit(_FIELD, limits.METADATA_DEPTH, "levels")
+        raise over_limit(field, limits.METADATA_DEPTH, "levels")
 
 
 def _too_deep(value: dict[str, Any]) -> bool:

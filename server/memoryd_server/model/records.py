@@ -1,8 +1,6 @@
 """Spaces and memories as a store holds them."""
 
-from collections.abc import Iterable
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -46,6 +44,23 @@ class Space(msgspec.Struct):
     successor: int = 0
     # Writes wait until this time, so that a reembed can finish.
     paused_until: int = 0
+    # The family, where that is not the space's own number.
+    inherited: int = 0
+    # The Policy message.
+    policy: bytes = b""
+    # 1 while the default space exists only for its policy or artifacts, and has no shape yet.
+    unsettled: int = 0
+    # 1 once it has had an edge.
+    linked: int = 0
+
+    @property
+    def family(self) -> int:
+        """What its versions, feedback, edges and artifacts are filed under. A reembed keeps it."""
+        return self.inherited or self.number
+
+    @property
+    def family_keys(self) -> range:
+        return range(self.family << _ARRIVAL_BITS, (self.family + 1) << _ARRIVAL_BITS)
 
     @property
     def shape(self) -> Shape:

@@ -1,5 +1,7 @@
 """Scope paths."""
 
+import xxhash
+
 from memoryd_server import limits
 from memoryd_server.errors import over_limit
 
@@ -23,6 +25,10 @@ def lineage(scope: str) -> list[str]:
         paths.append(scope)
         scope = scope.rpartition("/")[0]
     return paths
+
+
+def digest(scope: str) -> int:
+    return xxhash.xxh3_64_intdigest(scope.encode())
 
 
 def prefix(scope: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -73,6 +74,11 @@ def unit(rows: Floats) -> Floats:
     lengths = np.sqrt(np.vecdot(wide, wide))[..., None]
     wide /= np.where(lengths > 0, lengths, 1)
     return wide.astype(np.float32)
+
+
+def rounded(cosines: NDArray[Any]) -> NDArray[np.float64]:
+    """Further digits are rounding noise, and would put a vector's cosine to itself below 1."""
+    return np.minimum(np.rint(cosines.astype(np.float64) * 1e6) / 1e6, 1.0)
 
 
 def attach(memory: Memory, rows: Sequence[Floats], model: str) -> None:

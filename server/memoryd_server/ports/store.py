@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
+from memoryd.v1.memory_service_pb2 import ListOrder
+from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.model.threads import Spot
+from memoryd_server.ports.annexes import Artifacts, Links, Opinions, Versions
 
 T = TypeVar("T")
 
@@ -55,6 +58,11 @@ class Reader(Protocol):
     def places(self, space: Space, keys: Sequence[int]) -> Iterator[tuple[int, Place]]:
         """Each stored key with its place, in any order."""
 
+    def ranked(
+        self, space: Space, order: ListOrder.ValueType, after: tuple[int, int] | None
+    ) -> Iterator[Record]:
+        """By falling `usage.rank` and then falling key, after such a pair."""
+
     def oldest(self, space: Space) -> Iterator[Record]: ...
 
     def around(self, space: Space, spots: Sequence[Spot], reach: int) -> list[tuple[int, int]]:
@@ -76,6 +84,17 @@ class Reader(Protocol):
     def changed_keys(self, space: Space, since: int) -> list[int] | None:
         """Keys written or erased after a revision, in order. None if the log is too short."""
 
+    def log_after(self, space: Space, since: int) -> Iterator[LogEntry]:
+        """The entries that are still kept, in order."""
+
+    def versions(self, space: Space) -> Versions: ...
+
+    def opinions(self, space: Space) -> Opinions: ...
+
+    def links(self, space: Space) -> Links: ...
+
+    def artifacts(self, space: Space) -> Artifacts: ...
+
     def receipt(self, request_id: str) -> Receipt | None: ...
 
 
@@ -92,7 +111,9 @@ class Writer(Reader, Protocol):
     def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
         """Replaces stored records. A key only in `old` is erased, and one only in `new` added."""
 
-    def log(self, space: Space, revision: int, keys: Sequence[int], now: int) -> None:
+    def log(
+        self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None
+    ) -> None:
         """Logs a change, moves the space to its revision and saves the space."""
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None: ...
@@ -123,8 +144,16 @@ class Store(Protocol):
 
     def spaces_with_expired(self, now: int) -> list[Space]: ...
 
+    def families_with_loose_artifacts(self, now: int) -> list[int]: ...
+
     def trim(self, before: int) -> None:
         """Forgets log entries and receipts that are older than a time."""
+
+    def trim_versions(self, before: int) -> int:
+        """Erases some of the versions that were replaced before a time, and says how many."""
+
+    def compact(self) -> None:
+        """Clears out what `scrub` is too quick for, when that is worth its cost."""
 
     def scrub(self) -> bool:
         """Clears erased data out of its files, and says whether that is done."""

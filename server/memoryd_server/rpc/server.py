@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from importlib import import_module
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from memoryd.v1 import admin_service_pb2_grpc, memory_service_pb2_grpc, snapshot_service_pb2_grpc
 from memoryd_server import interceptors, limits
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
@@ -16,7 +15,8 @@ from memoryd_server.ports.hook import Hook
 from memoryd_server.rpc import services
 from memoryd_server.rpc.reflection import Reflection
 
-SERVICES = [f"memoryd.v1.{name}Service" for name in ("Admin", "Memory", "Snapshot")]
+_NAMES = ("Admin", "Artifact", "Graph", "History", "Memory", "Snapshot", "Upkeep", "Usage")
+SERVICES = [f"memoryd.v1.{name}Service" for name in _NAMES]
 
 # Beyond those that streams may hold.
 _CALL_WORKERS = 64
@@ -64,15 +64,10 @@ class Server:
         self.address = listen if host.startswith("unix") else f"{host}:{bound}"
 
     def _register(self) -> None:
-        # Handlers take a Call where the generated base classes expect gRPC's context.
-        handlers: tuple[Any, ...] = (
-            services.AdminService(self.engine),
-            services.MemoryService(self.engine, self._read_ahead),
-            services.SnapshotService(self.engine),
-        )
-        admin_service_pb2_grpc.add_AdminServiceServicer_to_server(handlers[0], self.grpc)
-        memory_service_pb2_grpc.add_MemoryServiceServicer_to_server(handlers[1], self.grpc)
-        snapshot_service_pb2_grpc.add_SnapshotServiceServicer_to_server(handlers[2], self.grpc)
+        for name in _NAMES:
+            stubs = import_module(f"memoryd.v1.{name.lower()}_service_pb2_grpc")
+            handlers = getattr(services, f"{name}Service")(self.engine, self._read_ahead)
+            getattr(stubs, f"add_{name}ServiceServicer_to_server")(handlers, self.grpc)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc)
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
             Reflection([*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]), self.grpc
@@ -92,7 +87,9 @@ class Server:
     def stop(self, grace_seconds: float) -> None:
         """Refuses new calls, and lets open ones finish for a while."""
         self._health.enter_graceful_shutdown()
-        self.grpc.stop(grace_seconds).wait()
+        stopped = self.grpc.stop(grace_seconds)
+        self.engine.ledger.bell.close()
+        stopped.wait()
         # Handlers outlive their calls, and must not find the store closed.
         self._workers.shutdown()
         self._read_ahead.shutdown()

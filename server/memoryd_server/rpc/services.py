@@ -6,8 +6,13 @@ from functools import partial
 from typing import TypeVar
 
 from memoryd.v1 import admin_service_pb2 as admin
+from memoryd.v1 import artifact_service_pb2 as artifact
+from memoryd.v1 import graph_service_pb2 as graph
+from memoryd.v1 import history_service_pb2 as history
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1 import snapshot_service_pb2 as snapshot
+from memoryd.v1 import upkeep_service_pb2 as upkeep
+from memoryd.v1 import usage_service_pb2 as usage
 from memoryd.v1.error_pb2 import Rejection
 from memoryd_server.engine import Engine
 from memoryd_server.errors import Failure
@@ -24,21 +29,23 @@ def _one_ahead(items: Iterator[T], executor: Executor) -> Iterator[T]:
         yield item
 
 
-class MemoryService:
+class Service:
     def __init__(self, engine: Engine, read_ahead: Executor) -> None:
         self._engine = engine
         self._read_ahead = read_ahead
 
+
+class MemoryService(Service):
     def Upsert(
         self, requests: Iterator[pb.UpsertRequest], call: Call
     ) -> Iterator[pb.UpsertResponse]:
-        prepare = partial(self._engine.writes.upsert, call.tenant)
+        prepare = partial(self._engine.writes.upsert, call.tenant, user=call.user)
         batches = (call.attempt(partial(prepare, request)) for request in requests)
         for batch in _one_ahead(batches, self._read_ahead):
             yield call.attempt(batch.commit)
 
     def Commit(self, request: pb.CommitRequest, call: Call) -> pb.CommitResponse:
-        return self._engine.writes.commit(call.tenant, request)
+        return self._engine.writes.commit(call.tenant, request, call.user)
 
     def Get(self, request: pb.GetRequest, call: Call) -> Iterator[pb.GetResponse]:
         return self._engine.reads.get(call.tenant, request)
@@ -78,39 +85,112 @@ class MemoryService:
         return self._engine.tallies.tags(call.tenant, request)
 
 
-class AdminService:
-    def __init__(self, engine: Engine) -> None:
-        self._spaces = engine.spaces
-        self._verification = engine.verification
-
+class AdminService(Service):
     def CreateSpace(
         self, request: admin.CreateSpaceRequest, call: Call
     ) -> admin.CreateSpaceResponse:
-        return self._spaces.create(call.tenant, request)
+        return self._engine.spaces.create(call.tenant, request)
 
     def ListSpaces(self, request: admin.ListSpacesRequest, call: Call) -> admin.ListSpacesResponse:
-        return self._spaces.page(call.tenant, request)
+        return self._engine.spaces.page(call.tenant, request)
 
     def DropSpace(self, request: admin.DropSpaceRequest, call: Call) -> admin.DropSpaceResponse:
-        return self._spaces.drop(call.tenant, request)
+        return self._engine.spaces.drop(call.tenant, request)
 
     def VerifyIndex(
         self, request: admin.VerifyIndexRequest, call: Call
     ) -> admin.VerifyIndexResponse:
-        return self._verification.verify(call.tenant, request, call.context.is_active)
+        return self._engine.verification.verify(call.tenant, request, call.context.is_active)
 
 
-class SnapshotService:
-    def __init__(self, engine: Engine) -> None:
-        self._snapshots = engine.snapshots
-
+class SnapshotService(Service):
     def Save(self, request: snapshot.SaveRequest, call: Call) -> Iterator[snapshot.SaveResponse]:
-        return self._snapshots.save(call.tenant)
+        return self._engine.snapshots.save(call.tenant)
 
     def Restore(
         self, requests: Iterator[snapshot.RestoreRequest], call: Call
     ) -> snapshot.RestoreResponse:
-        with self._snapshots.receive(requests) as (file, replace):
-            restore = partial(self._snapshots.restore, call.tenant, file, replace)
+        with self._engine.snapshots.receive(requests) as (file, replace):
+            restore = partial(self._engine.snapshots.restore, call.tenant, file, replace)
             response: snapshot.RestoreResponse = call.attempt(restore)
             return response
+
+
+class HistoryService(Service):
+    def ListVersions(
+        self, request: history.ListVersionsRequest, call: Call
+    ) -> history.ListVersionsResponse:
+        return self._engine.history.page(call.tenant, request)
+
+    def Watch(self, request: history.WatchRequest, call: Call) -> Iterator[history.WatchResponse]:
+        return self._engine.watches.follow(call.tenant, request, call.context.is_active)
+
+
+class GraphService(Service):
+    def Link(self, request: graph.LinkRequest, call: Call) -> graph.LinkResponse:
+        return self._engine.writes.link(call.tenant, request, graph.LinkResponse)
+
+    def Unlink(self, request: graph.UnlinkRequest, call: Call) -> graph.UnlinkResponse:
+        return self._engine.writes.link(call.tenant, request, graph.UnlinkResponse)
+
+    def ListEdges(
+        self, request: graph.ListEdgesRequest, call: Call
+    ) -> Iterator[graph.ListEdgesResponse]:
+        return self._engine.graph.edges(call.tenant, request)
+
+    def Traverse(
+        self, request: graph.TraverseRequest, call: Call
+    ) -> Iterator[graph.TraverseResponse]:
+        return self._engine.graph.traverse(call.tenant, request)
+
+
+class UsageService(Service):
+    def Touch(self, request: usage.TouchRequest, call: Call) -> usage.TouchResponse:
+        return self._engine.usage.touch(call.tenant, request)
+
+    def AddFeedback(
+        self, request: usage.AddFeedbackRequest, call: Call
+    ) -> usage.AddFeedbackResponse:
+        return self._engine.usage.add_feedback(call.tenant, call.user, request)
+
+    def ListFeedback(
+        self, request: usage.ListFeedbackRequest, call: Call
+    ) -> usage.ListFeedbackResponse:
+        return self._engine.usage.feedback(call.tenant, request)
+
+
+class UpkeepService(Service):
+    def SetPolicy(self, request: upkeep.SetPolicyRequest, call: Call) -> upkeep.SetPolicyResponse:
+        return self._engine.upkeep.set_policy(call.tenant, request)
+
+    def GetPolicy(self, request: upkeep.GetPolicyRequest, call: Call) -> upkeep.GetPolicyResponse:
+        return self._engine.upkeep.policy(call.tenant, request)
+
+    def RunUpkeep(
+        self, request: upkeep.RunUpkeepRequest, call: Call
+    ) -> Iterator[upkeep.RunUpkeepResponse]:
+        return self._engine.upkeep.run(call.tenant, request)
+
+
+class ArtifactService(Service):
+    def Upload(
+        self, requests: Iterator[artifact.UploadRequest], call: Call
+    ) -> artifact.UploadResponse:
+        with self._engine.artifacts.receive(call.tenant, requests, call.context.is_active) as keep:
+            response: artifact.UploadResponse = call.attempt(keep)
+            return response
+
+    def Download(
+        self, request: artifact.DownloadRequest, call: Call
+    ) -> Iterator[artifact.DownloadResponse]:
+        return self._engine.artifacts.download(call.tenant, request)
+
+    def ListArtifacts(
+        self, request: artifact.ListArtifactsRequest, call: Call
+    ) -> artifact.ListArtifactsResponse:
+        return self._engine.artifacts.page(call.tenant, request)
+
+    def DeleteArtifacts(
+        self, request: artifact.DeleteArtifactsRequest, call: Call
+    ) -> artifact.DeleteArtifactsResponse:
+        return self._engine.artifacts.delete(call.tenant, request)

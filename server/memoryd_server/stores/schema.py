@@ -12,6 +12,7 @@ from peewee import (
     BigIntegerField,
     BlobField,
     CompositeKey,
+    DoubleField,
     IntegerField,
     Model,
     NodeList,
@@ -62,6 +63,10 @@ class Space(Model):
     keep_until = BigIntegerField()
     successor = IntegerField()
     paused_until = BigIntegerField()
+    inherited = IntegerField()
+    policy = BlobField()
+    unsettled = IntegerField()
+    linked = IntegerField()
 
     class Meta:
         table_name = "spaces"
@@ -79,6 +84,9 @@ class Memory(Model):
     expires = BigIntegerField(null=True)
     # The space, thread, create_time and key, packed to sort in that order. Null outside a thread.
     spot = BlobField(null=True)
+    # The space, `usage.rank` and the key, packed likewise, for List's two other orders.
+    by_importance = BlobField(index=True)
+    by_access = BlobField(index=True)
     # The Memory message.
     body = BlobField()
 
@@ -115,6 +123,8 @@ class Change(Model):
     time = BigIntegerField(index=True)
     # Little-endian 64-bit integers.
     keys = BlobField()
+    # `log.Notes` as MessagePack, or empty.
+    notes = BlobField()
 
     class Meta:
         table_name = "changes"
@@ -133,4 +143,85 @@ class Receipt(Model):
         primary_key = CompositeKey("tenant", "request_id")
 
 
-TABLES = (Setting, Tenant, Space, Memory, Tally, Change, Receipt)
+class Version(Model):
+    """A memory as it was before a write. Keys from here on are in `Space.family_keys`."""
+
+    key = BigIntegerField()
+    number = BigIntegerField()
+    revision = BigIntegerField()
+    written = BigIntegerField()
+    replaced = BigIntegerField(index=True)
+    body = BlobField()
+
+    class Meta:
+        table_name = "versions"
+        primary_key = CompositeKey("key", "number")
+
+
+class Opinion(Model):
+    key = BigIntegerField()
+    number = BigIntegerField()
+    # The SnapshotFeedback message.
+    body = BlobField()
+
+    class Meta:
+        table_name = "feedback"
+        primary_key = CompositeKey("key", "number")
+
+
+class Edge(Model):
+    source = BigIntegerField()
+    target = BigIntegerField(index=True)
+    relation = BlobField()
+    from_id = BlobField()
+    to_id = BlobField()
+    weight = DoubleField()
+
+    class Meta:
+        table_name = "edges"
+        primary_key = CompositeKey("source", "target", "relation")
+
+
+class Blob(Model):
+    """An artifact. While it is loose, it has no key, memory or body."""
+
+    number = BigIntegerField(primary_key=True)
+    family = IntegerField()
+    key = BlobField(null=True)
+    memory = BigIntegerField(null=True)
+    keep_until = BigIntegerField()
+    # The Artifact message.
+    body = BlobField(null=True)
+
+    class Meta:
+        table_name = "artifacts"
+        indexes = ((("family", "key"), True), (("memory", "key"), False))
+
+
+Blob.add_index(Blob.keep_until, where=Blob.key.is_null())
+
+
+class Chunk(Model):
+    blob = BigIntegerField()
+    position = IntegerField()
+    data = BlobField()
+
+    class Meta:
+        table_name = "chunks"
+        primary_key = CompositeKey("blob", "position")
+
+
+TABLES = (
+    Setting,
+    Tenant,
+    Space,
+    Memory,
+    Tally,
+    Change,
+    Receipt,
+    Version,
+    Opinion,
+    Edge,
+    Blob,
+    Chunk,
+)

@@ -17,6 +17,8 @@ from memoryd_server.stores.transaction import Transaction, space_of
 
 T = TypeVar("T")
 
+_TRIMMED_AT_ONCE = 2000
+
 
 def new_identity() -> tuple[str, str]:
     return schema.IDENTITY, secrets.token_hex(8)
@@ -126,6 +128,16 @@ class SqlStore(ABC):
 
     def spaces_with_expired(self, now: int) -> list[Space]:
         return list(map(space_of, self._all(sql.spaces_with_expired, now)))
+
+    def families_with_loose_artifacts(self, now: int) -> list[int]:
+        return [family for (family,) in self._all(sql.families_with_loose_artifacts, now)]
+
+    def trim_versions(self, before: int) -> int:
+        with self.transaction(self.begin_write):
+            return int(self.compiler.run(sql.trim_versions, (before, _TRIMMED_AT_ONCE)).rowcount)
+
+    def compact(self) -> None:  # noqa: B027
+        pass
 
     def trim(self, before: int) -> None:
         with self.transaction(self.begin_write):

@@ -1,6 +1,7 @@
 """The SQLite store: one file, synced before each acknowledgement."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -26,6 +27,9 @@ FILE_NAME = "memoryd.sqlite"
 
 _BUSY_MS = 5000
 _SCRUB_WAIT_MS = 100
+# Compacting holds up writers, and takes as much RAM as the store has data.
+_LARGEST_COMPACTED = 128 * limits.MIB
+_COMPACTING_SHARE = 0.01
 _PRAGMAS = {
     "page_size": 8192,
     "journal_mode": "wal",
@@ -50,6 +54,8 @@ class SqliteStore(SqlStore):
     def __init__(self, database: peewee.SqliteDatabase, description: str) -> None:
         self._waiting: deque[_Job] = deque()
         self._writing = threading.Lock()
+        self._has_scraps = False
+        self._compact_at = 0.0
         super().__init__(database, description)
 
     def translate(self, error: Exception, committing: bool) -> Failure | None:
@@ -113,6 +119,30 @@ class SqliteStore(SqlStore):
 
     def scrub(self) -> bool:
         """secure_delete blanks a page, but the log keeps its older images until it is cut."""
+        self._has_scraps = True
+        return self._cut_log()
+
+    def compact(self) -> None:
+        """When SQLite moves a row between pages, it may leave a scrap of it in unused space, which
+        secure_delete never finds. Only writing the file anew clears that."""
+        if not self._has_scraps or time.monotonic() < self._compact_at:
+            return
+        self._has_scraps, started = False, time.monotonic()
+        try:
+            with self._writing, self.connection():
+                size = self.database.execute_sql(
+                    "SELECT (page_count - freelist_count) * page_size"
+                    " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+                ).fetchall()[0][0]
+                if size > _LARGEST_COMPACTED:
+                    return
+                self.database.execute_sql("VACUUM")
+            self._has_scraps = not self._cut_log()
+        except peewee.DatabaseError:
+            self._has_scraps = True
+        self._compact_at = started + (time.monotonic() - started) / _COMPACTING_SHARE
+
+    def _cut_log(self) -> bool:
         with self._writing, self.connection():
             self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
             try:
@@ -125,6 +155,8 @@ class SqliteStore(SqlStore):
 
     def close(self) -> None:
         assert isinstance(self.database, PooledSqliteDatabase)
+        self._compact_at = 0
+        self.compact()
         self.database.close_all()
 
 

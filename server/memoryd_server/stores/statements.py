@@ -5,12 +5,22 @@ builds one around placeholders, and is called once for each database and number 
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from peewee import EXCLUDED, SQL, ColumnBase, Database, NodeList, Select, Tuple, chunked, fn
 
-from memoryd_server.stores.schema import Change, Memory, Receipt, Setting, Space, Tally, Tenant
+from memoryd_server.stores.schema import (
+    Blob,
+    Change,
+    Memory,
+    Receipt,
+    Setting,
+    Space,
+    Tally,
+    Tenant,
+    Version,
+)
 
 Statement = Callable[..., Any]
 
@@ -32,6 +42,8 @@ class Compiler:
     def _compile_once(self, statement: Statement, count: int) -> tuple[str, list[int] | None]:
         query = statement(*map(_Argument, range(count)))
         text, order = self._database.get_sql_context().sql(query).query()
+        # SQLite would plan a statement anew on each run if its limit were a bare parameter.
+        text = text.replace("LIMIT ?", "LIMIT ? + 0")
         return text, None if order == list(range(count)) else order
 
     def run(self, statement: Statement, arguments: Sequence[Any]) -> Any:
@@ -140,6 +152,15 @@ def oldest(space: Any, age: Any, id_: Any, limit: Any) -> Any:
     )
 
 
+def _ranked(field: Any, start: Any, before: Any, limit: Any) -> Any:
+    earlier = Memory.select(*_RECORD, field).where(field > start, field < before)
+    return earlier.order_by(field.desc()).limit(limit)
+
+
+by_importance = partial(_ranked, Memory.by_importance)
+by_access = partial(_ranked, Memory.by_access)
+
+
 def expired(space: Any, now: Any, expires: Any, id_: Any, limit: Any) -> Any:
     return (
         Memory.select(*_RECORD, Memory.expires, Memory.id)
@@ -221,6 +242,12 @@ def changes(space: Any, since: Any) -> Any:
     return later.where(Change.space == space, Change.revision > since).order_by(Change.revision)
 
 
+def log_after(space: Any, since: Any, limit: Any) -> Any:
+    later = Change.select(Change.revision, Change.previous, Change.time, Change.keys, Change.notes)
+    later = later.where(Change.space == space, Change.revision > since)
+    return later.order_by(Change.revision).limit(limit)
+
+
 def add_change(*values: Any) -> Any:
     return Change.insert_many([values], Change._meta.sorted_fields).returning()
 
@@ -241,6 +268,16 @@ def trim_changes(before: Any) -> Any:
 
 def trim_receipts(before: Any) -> Any:
     return Receipt.delete().where(Receipt.time < before)
+
+
+def trim_versions(before: Any, limit: Any) -> Any:
+    old = Version.alias()
+    first = old.select(old.key, old.number).where(old.replaced < before).order_by(old.replaced)
+    return Version.delete().where(Tuple(Version.key, Version.number).in_(first.limit(limit)))
+
+
+def families_with_loose_artifacts(now: Any) -> Any:
+    return Blob.select(Blob.family).where(Blob.key.is_null(), Blob.keep_until <= now).distinct()
 
 
 def erase_tallies(space: Any) -> Any:

@@ -3,26 +3,28 @@
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from memoryd.v1.memory_pb2 import Memory
-from memoryd_server.model import scopes, threads, times
+from memoryd.v1.memory_service_pb2 import LIST_ORDER_ACCESS_TIME, LIST_ORDER_IMPORTANCE, ListOrder
+from memoryd_server.model import scopes, threads, times, usage
+from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.ports.store import Place, Receipt
+from memoryd_server.stores import annexes
 from memoryd_server.stores import statements as sql
+from memoryd_server.stores.cursors import Cursors
 
-_MOST_ROWS = 512
 _MOST_SPOTS = 16
-_FIRST_PAGE = 32
 _ERASED_AT_ONCE = 5000
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _NO_TAG = b""
 _NUMBER = struct.Struct(">I")
 _SPOT = struct.Struct(">IQQQ")
+_RANK = struct.Struct(">IQQ")
 _THREAD_BYTES = struct.calcsize(">IQ")
 
 
@@ -47,57 +49,10 @@ def _subtree(scope: str) -> tuple[bytes, bytes]:
     return start, start[:-1] + b"0"
 
 
-class Transaction:
+class Transaction(Cursors):
     def __init__(self, compiler: sql.Compiler, tenant: str) -> None:
-        self._compiler = compiler
+        super().__init__(compiler)
         self._tenant = tenant.encode()
-        self._unfinished: set[Any] = set()
-
-    def finish(self) -> None:
-        """A cursor left half read would hold on to its snapshot."""
-        while self._unfinished:
-            self._unfinished.pop().close()
-
-    def _run(self, statement: sql.Statement, *arguments: Any) -> Any:
-        return self._compiler.run(statement, arguments)
-
-    def _one(self, statement: sql.Statement, *arguments: Any) -> Any:
-        rows = self._run(statement, *arguments).fetchall()
-        return rows[0] if rows else None
-
-    def _rows(self, cursor: Any) -> Iterator[Any]:
-        self._unfinished.add(cursor)
-        yield from cursor
-        self._unfinished.discard(cursor)
-
-    def _pages(
-        self, statement: sql.Statement, fixed: Sequence[Any], after: Sequence[Any], where: slice
-    ) -> Iterator[Any]:
-        """All rows, a page at a time. `where` picks out of a row what the next page comes after."""
-        size = _FIRST_PAGE
-        while True:
-            count = 0
-            for row in self._rows(self._run(statement, *fixed, *after, size)):
-                count, after = count + 1, row[where]
-                yield row
-            if count < size:
-                return
-            size = min(4 * size, _MOST_ROWS)
-
-    def _among(self, statement: sql.Statement, fixed: Sequence[Any], values: Sequence[Any]) -> Any:
-        """Runs a statement that ends in a list. Lists are padded, so that few lengths occur."""
-        for start in range(0, len(values), _MOST_ROWS):
-            some = values[start : start + _MOST_ROWS]
-            padding = (1 << (len(some) - 1).bit_length()) - len(some)
-            yield self._run(statement, *fixed, *some, *[some[0]] * padding)
-
-    def insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
-        """Many rows a statement: the database then works while other threads run."""
-        start = 0
-        while start < len(rows):
-            size = min(_MOST_ROWS, 1 << ((len(rows) - start).bit_length() - 1))
-            self._compiler.run(statement, list(chain.from_iterable(rows[start : start + size])))
-            start += size
 
     @staticmethod
     def _records(space: Space, rows: Iterable[Any]) -> Iterator[Record]:
@@ -108,50 +63,58 @@ class Transaction:
             yield Record(row[0], memory)
 
     def revision(self) -> int:
-        row = self._one(sql.tenant_revision, self._tenant)
+        row = self.one(sql.tenant_revision, self._tenant)
         return int(row[0]) if row else 0
 
     def space(self, name: str) -> Space | None:
-        row = self._one(sql.space_by_name, self._tenant, name.encode())
+        row = self.one(sql.space_by_name, self._tenant, name.encode())
         return space_of(row) if row else None
 
     def space_by_number(self, number: int) -> Space | None:
-        row = self._one(sql.space_by_number, self._tenant, number)
+        row = self.one(sql.space_by_number, self._tenant, number)
         return space_of(row) if row else None
 
     def spaces(self, after: str = "") -> Iterator[Space]:
-        rows = self._pages(sql.spaces_after, [self._tenant], [after.encode()], slice(2, 3))
+        rows = self.pages(sql.spaces_after, [self._tenant], [after.encode()], slice(2, 3))
         return map(space_of, rows)
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
         prefix = _NUMBER.pack(space.number)
-        cursors = self._among(sql.by_ids, [], [prefix + id_.encode() for id_ in ids])
-        return self._records(space, chain.from_iterable(map(self._rows, cursors)))
+        rows = self.rows_among(sql.by_ids, [prefix + id_.encode() for id_ in ids])
+        return self._records(space, rows)
 
     def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
         # Whatever an index proposes, nothing of another space is read.
         own = space.keys
-        cursors = self._among(sql.by_keys, [], [key for key in keys if key in own])
-        return self._records(space, chain.from_iterable(map(self._rows, cursors)))
+        return self._records(space, self.rows_among(sql.by_keys, [k for k in keys if k in own]))
 
     def by_arrival(self, space: Space, first_key: int = 0) -> Iterator[Record]:
         after = max(first_key, space.keys.start) - 1
         return self._records(
-            space, self._pages(sql.by_arrival, [space.keys.stop], [after], slice(1))
+            space, self.pages(sql.by_arrival, [space.keys.stop], [after], slice(1))
         )
 
     def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
         prefix = _NUMBER.pack(space.number)
         start = (-after.created, prefix + after.id.encode()) if after else (_LOWEST, b"")
-        return self._records(space, self._pages(sql.newest, [space.number], start, slice(2, 4)))
+        return self._records(space, self.pages(sql.newest, [space.number], start, slice(2, 4)))
 
     def places(self, space: Space, keys: Sequence[int]) -> Iterator[tuple[int, Place]]:
-        rows = chain.from_iterable(map(self._rows, self._among(sql.places, [], keys)))
+        rows = self.rows_among(sql.places, keys)
         own, skip = space.keys, _NUMBER.size
         return ((key, Place(-age, id_[skip:].decode())) for key, age, id_ in rows if key in own)
 
+    def ranked(
+        self, space: Space, order: ListOrder.ValueType, after: tuple[int, int] | None
+    ) -> Iterator[Record]:
+        rank, key = after or (_HIGHEST, _HIGHEST)
+        statement = sql.by_importance if order == LIST_ORDER_IMPORTANCE else sql.by_access
+        before = _RANK.pack(space.number, rank - _LOWEST, key)
+        rows = self.pages(statement, [_NUMBER.pack(space.number)], [before], slice(2, 3))
+        return self._records(space, rows)
+
     def oldest(self, space: Space) -> Iterator[Record]:
-        rows = self._pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
+        rows = self.pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
         return self._records(space, rows)
 
     def around(
@@ -163,32 +126,32 @@ class Transaction:
             for spot in spots[start : start + _MOST_SPOTS]:
                 packed = _packed(space, spot)
                 values += packed[:_THREAD_BYTES], packed, packed[:_THREAD_BYTES] + b"\xff"
-            rows = self._run(sql.around, reach, *values).fetchall()
+            rows = self.run(sql.around, reach, *values).fetchall()
             found += [(start + number, key) for number, key in rows] if start else rows
         return found
 
     def expired(self, space: Space, now: int) -> Iterator[Record]:
-        rows = self._pages(sql.expired, [space.number, now], (_LOWEST, b""), slice(2, 4))
+        rows = self.pages(sql.expired, [space.number, now], (_LOWEST, b""), slice(2, 4))
         return self._records(space, rows)
 
     def count(self, space: Space) -> int:
-        return int(self._one(sql.count, space.number, _NO_TAG)[0] or 0)
+        return int(self.one(sql.count, space.number, _NO_TAG)[0] or 0)
 
     def scope_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
         start, end = _subtree(scope)
         fixed = (space.number, _NO_TAG, end)
-        rows = self._pages(sql.scope_counts, fixed, [max(start, after.encode())], slice(1, 2))
+        rows = self.pages(sql.scope_counts, fixed, [max(start, after.encode())], slice(1, 2))
         return ((path.decode(), count) for count, path in rows)
 
     def tag_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
         fixed = (space.number, *_subtree(scope))
-        rows = self._pages(sql.tag_counts, fixed, [after.encode()], slice(1, 2))
+        rows = self.pages(sql.tag_counts, fixed, [after.encode()], slice(1, 2))
         return ((tag.decode(), int(count)) for count, tag in rows)
 
     def changed_keys(self, space: Space, since: int) -> list[int] | None:
         if space.revision <= since:
             return []
-        entries = self._run(sql.changes, space.number, since).fetchall()
+        entries = self.run(sql.changes, space.number, since).fetchall()
         for previous, _, revision in entries:
             if previous > since:
                 return None
@@ -198,31 +161,50 @@ class Transaction:
         keys: list[int] = np.unique(np.frombuffer(b"".join(e[1] for e in entries), "<i8")).tolist()
         return keys
 
+    def log_after(self, space: Space, since: int) -> Iterator[LogEntry]:
+        rows = self.pages(sql.log_after, [space.number], [since], slice(1))
+        for revision, previous, time, keys, notes in rows:
+            read = msgspec.msgpack.decode(notes, type=Notes) if notes else Notes()
+            yield LogEntry(revision, previous, time, np.frombuffer(keys, "<i8").tolist(), read)
+
+    def versions(self, space: Space) -> annexes.Versions:
+        return annexes.Versions(self, space)
+
+    def opinions(self, space: Space) -> annexes.Opinions:
+        return annexes.Opinions(self, space)
+
+    def links(self, space: Space) -> annexes.Links:
+        return annexes.Links(self, space)
+
+    def artifacts(self, space: Space) -> annexes.Artifacts:
+        return annexes.Artifacts(self, space)
+
     def receipt(self, request_id: str) -> Receipt | None:
-        row = self._one(sql.receipt, self._tenant, request_id.encode())
+        row = self.one(sql.receipt, self._tenant, request_id.encode())
         return Receipt(*row) if row else None
 
     def lock(self) -> None:
         """Waits for the tenant's other writers, by writing to its row."""
-        self._one(sql.raise_revision, self._tenant, 0)
+        self.one(sql.raise_revision, self._tenant, 0)
 
     def advance(self) -> int:
-        return int(self._one(sql.raise_revision, self._tenant, 1)[0])
+        return int(self.one(sql.raise_revision, self._tenant, 1)[0])
 
     def add_space(self, name: str | None, shape: Shape, keep_until: int = 0) -> Space:
         space = Space(0, self._tenant.decode(), name, shape.model, shape.vector_size)
         space.keep_until = keep_until
-        (space.number,) = self._one(sql.add_space, *_row_of(space)[1:])
+        (space.number,) = self.one(sql.add_space, *_row_of(space)[1:])
         return space
 
     def save_space(self, space: Space) -> None:
-        self._run(sql.save_space, *_row_of(space))
+        self.run(sql.save_space, *_row_of(space))
 
     def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
         if old:
             gone = {record.key for record in old}.difference(record.key for record in new)
-            list(self._among(sql.erase_memories, [], sorted(gone)))
-        prefix = _NUMBER.pack(space.number)
+            self.run_among(sql.erase_memories, [], sorted(gone))
+            annexes.Eraser(self, space).erase_for(sorted(gone))
+        prefix, pack, rank = _NUMBER.pack(space.number), _RANK.pack, usage.rank
         rows = [
             (
                 record.key,
@@ -231,6 +213,8 @@ class Transaction:
                 -times.created(memory),
                 times.expires(memory),
                 _packed(space, threads.spot(record)) if memory.thread else None,
+                pack(space.number, rank(LIST_ORDER_IMPORTANCE, memory) - _LOWEST, record.key),
+                pack(space.number, rank(LIST_ORDER_ACCESS_TIME, memory) - _LOWEST, record.key),
                 memory.SerializeToString(),
             )
             for record in new
@@ -255,22 +239,27 @@ class Transaction:
         ]
         self.insert(sql.add_to_tallies, rows)
         shrunk = list({scope for _, scope, _, gain in rows if gain < 0})
-        list(self._among(sql.erase_empty_tallies, [space.number], shrunk))
+        self.run_among(sql.erase_empty_tallies, [space.number], shrunk)
 
-    def log(self, space: Space, revision: int, keys: Sequence[int], now: int) -> None:
+    def log(
+        self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None
+    ) -> None:
         packed = np.array(keys, "<i8").tobytes()
-        self._run(sql.add_change, space.number, revision, space.revision, now, packed)
+        noted = msgspec.msgpack.encode(notes) if notes else b""
+        self.run(sql.add_change, space.number, revision, space.revision, now, packed, noted)
         space.revision = revision
         self.save_space(space)
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None:
-        self._run(sql.add_receipt, self._tenant, request_id.encode(), now, *receipt)
+        self.run(sql.add_receipt, self._tenant, request_id.encode(), now, *receipt)
 
     def erase_some(self, space: Space) -> bool:
         keys = space.keys
-        erased = self._run(sql.erase_first_memories, keys.start, keys.stop, _ERASED_AT_ONCE)
+        erased = self.run(sql.erase_first_memories, keys.start, keys.stop, _ERASED_AT_ONCE)
         if erased.rowcount == _ERASED_AT_ONCE:
             return False
+        if not annexes.Eraser(self, space).erase_some(_ERASED_AT_ONCE):
+            return False
         for statement in (sql.erase_tallies, sql.erase_changes, sql.erase_space):
-            self._run(statement, space.number)
+            self.run(statement, space.number)
         return True

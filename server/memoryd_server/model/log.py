@@ -1,0 +1,25 @@
+"""Entries of the change log. They hold ids and digests, never content."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class Notes(Struct, array_like=True):
+    """What a watcher needs beyond an entry's keys. Most writes need none of it."""
+
+    # Each erased memory's id, with the `scopes.digest` of every subtree that it was ever in.
+    erased: list[tuple[str, list[int]]] = []
+    # The keys that changed without a new version.
+    quiet: list[int] = []
+    # from_id, relation, to_id, and the weight, or None for an edge that was removed.
+    edges: list[tuple[str, str, str, float | None]] = []
+
+
+class LogEntry(NamedTuple):
+    revision: int
+    # The space's revision before.
+    previous: int
+    time: int
+    keys: list[int]
+    notes: Notes

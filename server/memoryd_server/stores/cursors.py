@@ -1,0 +1,70 @@
+"""Runs statements in an open transaction: in pages, in lists and in bulk."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from memoryd_server.stores import statements as sql
+
+_MOST_ROWS = 512
+_FIRST_PAGE = 32
+
+
+class Cursors:
+    def __init__(self, compiler: sql.Compiler) -> None:
+        self._compiler = compiler
+        self._unfinished: set[Any] = set()
+
+    def finish(self) -> None:
+        """A cursor left half read would hold on to its snapshot."""
+        while self._unfinished:
+            self._unfinished.pop().close()
+
+    def run(self, statement: sql.Statement, *arguments: Any) -> Any:
+        return self._compiler.run(statement, arguments)
+
+    def one(self, statement: sql.Statement, *arguments: Any) -> Any:
+        rows = self.run(statement, *arguments).fetchall()
+        return rows[0] if rows else None
+
+    def rows(self, cursor: Any) -> Iterator[Any]:
+        self._unfinished.add(cursor)
+        yield from cursor
+        self._unfinished.discard(cursor)
+
+    def pages(
+        self, statement: sql.Statement, fixed: Sequence[Any], after: Sequence[Any], where: slice
+    ) -> Iterator[Any]:
+        """All rows, a page at a time. `where` picks out of a row what the next page comes after."""
+        size = _FIRST_PAGE
+        while True:
+            count = 0
+            for row in self.rows(self.run(statement, *fixed, *after, size)):
+                count, after = count + 1, row[where]
+                yield row
+            if count < size:
+                return
+            size = min(4 * size, _MOST_ROWS)
+
+    def _among(self, statement: sql.Statement, fixed: Sequence[Any], values: Sequence[Any]) -> Any:
+        """Runs a statement that ends in a list. Lists are padded, so that few lengths occur."""
+        for start in range(0, len(values), _MOST_ROWS):
+            some = values[start : start + _MOST_ROWS]
+            padding = (1 << (len(some) - 1).bit_length()) - len(some)
+            yield self.run(statement, *fixed, *some, *[some[0]] * padding)
+
+    def run_among(
+        self, statement: sql.Statement, fixed: Sequence[Any], values: Sequence[Any]
+    ) -> None:
+        list(self._among(statement, fixed, values))
+
+    def rows_among(self, statement: sql.Statement, values: Sequence[Any]) -> Iterator[Any]:
+        return chain.from_iterable(map(self.rows, self._among(statement, [], values)))
+
+    def insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
+        """Many rows a statement: the database then works while other threads run."""
+        start = 0
+        while start < len(rows):
+            size = min(_MOST_ROWS, 1 << ((len(rows) - start).bit_length() - 1))
+            self._compiler.run(statement, list(chain.from_iterable(rows[start : start + size])))
+            start += size
