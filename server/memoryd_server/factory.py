@@ -6,6 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 import filelock
 
 from memoryd_server import adapters
+from memoryd_server.caches.arrays import ArrayCache
+from memoryd_server.caches.candidates import CachedIndex
+from memoryd_server.caches.embeddings import CachedEmbedder
 from memoryd_server.embedders import open_embedder
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
@@ -45,16 +48,29 @@ def engine(settings: Settings) -> Iterator[Engine]:
             stack.callback(embedder.close)
         store = stack.enter_context(closing(adapters.open_store(settings)))
         index = stack.enter_context(closing(adapters.open_index(settings, store)))
-        yield stack.enter_context(closing(Engine(store, index, embedder, settings.data)))
+        if cache := adapters.open_cache(settings):
+            arrays = ArrayCache(stack.enter_context(closing(cache)), store.identity)
+            if embedder:
+                embedder = CachedEmbedder(embedder, arrays)
+            if adapters.index_is_remote(settings):
+                index = CachedIndex(index, arrays, settings.cache_ttl)
+        yield stack.enter_context(
+            closing(Engine(store, index, embedder, settings.data, settings.history_days))
+        )
 
 
 @contextmanager
 def server(settings: Settings) -> Iterator[Server]:
     """A running server, inside `data_folder`. It drains when the block ends."""
     credentials = tls.credentials(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
-    with engine(settings) as opened:
+    with ExitStack() as stack:
+        hooks = [stack.enter_context(closing(hook)) for hook in adapters.open_hooks(settings)]
         running = Server(
-            opened, settings.listen, share_port=settings.workers > 1, credentials=credentials
+            stack.enter_context(engine(settings)),
+            settings.listen,
+            share_port=settings.workers > 1,
+            credentials=credentials,
+            hooks=hooks,
         )
         running.start()
         try:

@@ -21,6 +21,11 @@ class Settings:
     embedder: str = embedders.DEFAULT
     embedder_url: str | None = field(default=None, repr=False)
     embedder_api_key: str | None = field(default=None, repr=False)
+    cache: str = field(default="memory", repr=False)
+    cache_ttl: float = 600
+    cache_mib: int = 64
+    hooks: tuple[str, ...] = ()
+    audit_log: Path | None = None
     # None keeps all versions.
     history_days: float | None = None
     workers: int = 1

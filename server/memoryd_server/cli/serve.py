@@ -87,6 +87,26 @@ def serve(
     embedder: Embedder = Settings.embedder,
     embedder_url: EmbedderUrl = None,
     embedder_api_key: EmbedderApiKey = None,
+    cache: Annotated[
+        str, typer.Option(envvar="MEMORYD_CACHE", metavar="URL", help="memory, redis://... or none")
+    ] = Settings.cache,
+    cache_ttl: Annotated[
+        float,
+        typer.Option(envvar="MEMORYD_CACHE_TTL", metavar="SECONDS", help="How long entries last."),
+    ] = Settings.cache_ttl,
+    cache_mib: Annotated[
+        int, typer.Option(envvar="MEMORYD_CACHE_MIB", min=1, help="The size of --cache memory.")
+    ] = Settings.cache_mib,
+    hook: Annotated[
+        list[str] | None,
+        typer.Option(envvar="MEMORYD_HOOK", metavar="NAME", help="Run this hook. May be repeated."),
+    ] = None,
+    audit_log: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="MEMORYD_AUDIT_LOG", metavar="FILE", help="Append a line for each operation."
+        ),
+    ] = None,
     history_days: Annotated[
         float | None,
         typer.Option(
@@ -127,6 +147,11 @@ def serve(
             embedder=embedder,
             embedder_url=embedder_url,
             embedder_api_key=embedder_api_key,
+            cache=cache,
+            cache_ttl=cache_ttl,
+            cache_mib=cache_mib,
+            hooks=tuple(hook or ()),
+            audit_log=audit_log,
             history_days=history_days,
             workers=workers,
             drain_seconds=drain_seconds,

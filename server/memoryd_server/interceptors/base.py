@@ -28,12 +28,16 @@ def _once(work: Callable[[], T]) -> T:
 class Call:
     """What a handler gets in place of gRPC's context. The interceptors fill it in."""
 
-    def __init__(self, method: str, streams_in: bool, context: grpc.ServicerContext) -> None:
+    def __init__(self, method: str, handler: Any, data: Any, context: grpc.ServicerContext) -> None:
         self.method = method
         self.name = method.rpartition("/")[2]
         # Reflection is not, and has no tenant.
         self.ours = method.startswith("/memoryd.")
-        self.streams_in = streams_in
+        self.streams_in: bool = handler.request_streaming
+        self.streams_out: bool = handler.response_streaming
+        # The request's bytes, or an iterator of them.
+        self.data = data
+        self._deserialize = handler.request_deserializer
         self.context = context
         self.tenant = ""
         # The x-user-id and x-correlation-id headers, or empty.
@@ -42,6 +46,13 @@ class Call:
         self.attempt: Callable[[Callable[[], Any]], Any] = _once
         # Goes into the call's log line. Never content or keys.
         self.notes: dict[str, Any] = {}
+
+    def parse(self, data: bytes) -> Any:
+        """gRPC would answer a message that it cannot parse with INTERNAL, unseen by us."""
+        try:
+            return self._deserialize(data)
+        except DecodeError:
+            raise invalid("the request", "cannot be parsed. Is all its text UTF-8?") from None
 
 
 Proceed = Callable[[Call], Iterator[Any]]
@@ -72,25 +83,20 @@ class Chain(grpc.ServerInterceptor):
         shape = "_".join("stream" if side else "unary" for side in (streams_in, streams_out))
         behaviour = getattr(handler, shape)
 
-        # gRPC would answer a message that it cannot parse with INTERNAL, unseen by interceptors.
-        def parse(data: bytes) -> Any:
-            try:
-                return handler.request_deserializer(data)
-            except DecodeError:
-                raise invalid("the request", "cannot be parsed. Is all its text UTF-8?") from None
-
-        def innermost(data: Any, call: Call) -> Iterator[Any]:
-            result = behaviour(map(parse, data) if streams_in else parse(data), call)
+        def innermost(call: Call) -> Iterator[Any]:
+            given = map(call.parse, call.data) if streams_in else call.parse(call.data)
+            result = behaviour(given, call)
             if streams_out:
                 yield from result
             else:
                 yield result
 
+        proceed: Proceed = innermost
+        for interceptor in reversed(self._interceptors):
+            proceed = partial(interceptor, proceed)
+
         def responses(data: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            proceed: Proceed = partial(innermost, data)
-            for interceptor in reversed(self._interceptors):
-                proceed = partial(interceptor, proceed)
-            return proceed(Call(method, streams_in, context))
+            return proceed(Call(method, handler, data, context))
 
         def response(data: Any, context: grpc.ServicerContext) -> Any:
             (only,) = responses(data, context)

@@ -59,9 +59,13 @@ class Errors:
             _abort(call, Failure(reasons.ERROR_REASON_UNSPECIFIED, message))
 
 
+def reason_name(reason: reasons.ErrorReason.ValueType) -> str:
+    return reasons.ErrorReason.Name(reason).removeprefix("ERROR_REASON_")
+
+
 def _abort(call: Call, failure: Failure) -> NoReturn:
     code = CODES[failure.reason]
-    reason = reasons.ErrorReason.Name(failure.reason).removeprefix("ERROR_REASON_")
+    reason = reason_name(failure.reason)
     call.notes.update(code=code.name, reason=reason)
     status = status_pb2.Status(code=code.value[0], message=failure.message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain="memoryd"))

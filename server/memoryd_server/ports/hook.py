@@ -1,7 +1,7 @@
-"""The Hook port: code of an operator's that runs before and after operations."""
+"""The Hook port: an operator's code that runs before and after operations."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from memoryd.v1 import error_pb2
 from memoryd_server.errors import Failure
@@ -17,7 +17,7 @@ class Operation:
     # The x-user-id and x-correlation-id headers, or empty.
     user: str
     correlation: str
-    # The contract's message, which a hook must not change. Of an upload or a restore, the first.
+    # A copy of the contract's message, not yet validated. Of an upload or a restore, the first.
     request: Any
 
 
@@ -30,22 +30,26 @@ class Outcome:
 
 
 class Refusal(Failure):
-    """Stops an operation. The caller gets the message."""
+    """Stops an operation, and ends its call. The caller gets the message."""
 
     def __init__(self, message: str) -> None:
         super().__init__(error_pb2.ERROR_REASON_REFUSED_BY_HOOK, message)
 
 
-class Hook(Protocol):
-    """Called from many threads at once. One operation's calls may come on different threads."""
+class Hook:
+    """Called from many threads at once, even for one operation. Override what you need."""
 
     def before(self, operation: Operation) -> None:
         """Any error stops the operation. `Refusal` is the one to raise on purpose."""
 
+    def receiving(self, operation: Operation, request: Any) -> None:
+        """As `before`, for each later message of an upload or a restore."""
+
     def sending(self, operation: Operation, response: Any) -> None:
-        """Sees each response before the caller does. An error is logged, and changes nothing."""
+        """Sees each response, and must not change it. An error is only logged."""
 
     def after(self, operation: Operation, outcome: Outcome) -> None:
-        """Called once for each operation, however it ended. An error is logged, as above."""
+        """Called once for each operation, even if a hook refused it. An error is only logged."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """The server has stopped."""
