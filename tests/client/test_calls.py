@@ -33,7 +33,7 @@ def test_a_memory_is_read_back_as_written(client):
     )
     revision = client.commit([written]).revision
     read = client.get("007", with_vectors=True)
-    assert read == replace(written, revision=revision, update_time=read.update_time)
+    assert read == replace(written, revision=revision, version=1, update_time=read.update_time)
     assert [type(read.metadata[key]) for key in "if"] == [int, float]
     assert client.get("007").vector is None
     assert client.get("unknown") is None
@@ -182,9 +182,22 @@ def test_both_clients_have_the_same_methods_and_the_manual_names_them():
 
 @pytest.mark.parametrize("page", ["docs/python.md", "clients/python/README.md"])
 def test_the_examples_in_the_docs_run(server, page, capsys):
+    run_examples(server, page)
+    assert "Zoë prefers aisle seats" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("history", "put"), ("graph", "caused_by"), ("upkeep", "[]"), ("artifacts", "north,12")],
+)
+def test_the_examples_of_each_feature_run(server, page, printed, capsys):
+    run_examples(server, f"docs/{page}.md")
+    assert printed in capsys.readouterr().out
+
+
+def run_examples(server, page):
     for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         exec(example.replace(memoryd.DEFAULT_ADDRESS, server.address), {})
-    assert "Zoë prefers aisle seats" in capsys.readouterr().out
 
 
 def test_importing_the_client_loads_neither_numpy_nor_the_server():

@@ -162,7 +162,7 @@ def _condition(text: str) -> dict[str, Any]:
         )
     field, test, value = match[1].strip(), _TESTS[match[2]], match[3].strip()
     # Other fields hold text or times, so that id=7 and tags=true mean what they say.
-    if field in ("importance", "revision") or field.startswith("metadata."):
+    if field in ("importance", "revision", "pinned", "forgotten") or field.startswith("metadata."):
         value = _json_or_text(value)
     if value is None and test in ("eq", "ne"):
         null = {field: {"is_null": True}}
