@@ -24,6 +24,7 @@ _PART = regex.compile(r"[^\-_./:@+#]+")
 _IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe0e\ufe0f\p{Cf}]")
 # Normalising a run of combining marks takes quadratic time, and no script needs over 30 (UAX 15).
 _EXCESS_MARKS = regex.compile(r"([\p{M}\p{Cf}\uff9e\uff9f]{30})[\p{M}\p{Cf}\uff9e\uff9f]+")
+_HARMLESS_CHARACTERS = 1000
 _PLAIN_LETTERS = str.maketrans("’‘ʼøłđıħ", "'''oldih")
 _OUTER_MARKS = ".,!?;:'\"()[]`"
 
@@ -55,7 +56,9 @@ def _hash(word: str, flag: int = 0) -> bytes:
 def _fold(text: str) -> str:
     if text.isascii():
         return text.lower()
-    text = _EXCESS_MARKS.sub(r"\1", text.replace("\u200b", " "))
+    text = text.replace("\u200b", " ")
+    if len(text) > _HARMLESS_CHARACTERS:
+        text = _EXCESS_MARKS.sub(r"\1", text)
     bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
 
