@@ -37,7 +37,7 @@ class Documents:
             source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
             word_hashes = np.concatenate((word_hashes, words.in_source(source_hashes)))
             word_rows = np.concatenate((word_rows, source_rows))
-        units, owners = _unit_vectors(records)
+        units, owners = unit_vectors(records)
         self.words = Postings(Run.counted(word_hashes, word_rows))
         self.vectors = Column(units, folder)
         # The row that each vector belongs to. It never falls.
@@ -74,16 +74,13 @@ class Documents:
         places = self.vector_rows(rows)
         if not (len(places) and len(queries)):
             return np.full((len(rows), max(len(queries), 1)), np.nan)
-        # vecdot gives a row the same result wherever it stands, unlike a matrix product.
-        cosines = np.vecdot(self.vectors.values.take(places, axis=0)[:, None], queries)
-        # Further digits are rounding noise, and would put a vector's cosine to itself below 1.
-        best: NDArray[np.float64] = np.rint(cosines.astype(np.float64) * 1e6) / 1e6
+        best = cosines(self.vectors.values.take(places, axis=0), queries)
         if not self.one_vector_each:
             windows = self["windows"][rows]
             having = windows.nonzero()[0]
             each, best = best, np.full((len(rows), len(queries)), np.nan)
             best[having] = np.maximum.reduceat(each, (windows.cumsum() - windows)[having])
-        return np.minimum(best, 1)
+        return best
 
     def word_counts(self, rows: Rows, wanted: Hashes) -> Floats:
         """How often each row has each word."""
@@ -117,7 +114,12 @@ class Documents:
         self.one_vector_each = bool((self["windows"] == 1).all())
 
 
-def _unit_vectors(records: Sequence[Record]) -> tuple[Floats, NDArray[np.int32]]:
+def cosines(units: Floats, queries: Floats) -> NDArray[np.float64]:
+    # vecdot gives a row the same result wherever it stands, unlike a matrix product.
+    return vectors.rounded(np.vecdot(units[:, None], queries))
+
+
+def unit_vectors(records: Sequence[Record]) -> tuple[Floats, NDArray[np.int32]]:
     """Zero vectors are left out, since they are near to nothing."""
     each = [record.windows or vectors.of(record.memory) for record in records]
     owners = np.repeat(np.arange(len(each), dtype=np.int32), list(map(len, each)))

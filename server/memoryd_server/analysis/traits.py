@@ -26,8 +26,9 @@ from memoryd_server.model.vectors import Floats
     FIRST_DAY,
     AFTER_DAY,
     IMPORTANCE,
+    QUALITY,
     HAS_SOURCE,
-) = range(8)
+) = range(9)
 
 _NAME_OR_NUMBER = re.compile(r"[a-z] [A-Z][a-z]|\d+")
 _CUES = {
@@ -58,5 +59,6 @@ def of(memories: Sequence[Memory], created: Rows, hashes: Hashes, rows: Rows) ->
         for memory in memories
     ]
     traits[:, IMPORTANCE] = [memory.importance for memory in memories]
+    traits[:, QUALITY] = [m.usage.quality if m.HasField("usage") else 0 for m in memories]
     traits[:, HAS_SOURCE] = [memory.source != "" for memory in memories]
     return traits

@@ -1,7 +1,7 @@
 """Gathers a search's candidates and their signals, true to the store at one revision."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server.analysis import words
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.filters import Selector
-from memoryd_server.engine import matches
 from memoryd_server.engine.probe import Probe
-from memoryd_server.model.records import Space
+from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.index import Selection
 from memoryd_server.ports.store import Reader
-from memoryd_server.ranking import signals
+from memoryd_server.ranking import associations, signals
 from memoryd_server.ranking.fusion import Fusion
 from memoryd_server.ranking.signals import Signals
 
@@ -25,6 +24,8 @@ _SEEDS = 16
 _MOST_SEEDS = 64
 _MATE_WORDS = 35
 _MOST_MATES = 10
+# So many have their edges followed.
+_LINKED_SEEDS = 8
 
 
 class Candidates:
@@ -34,6 +35,8 @@ class Candidates:
         self._selection, self._selector, self._probe = selection, selector, probe
         self._vectors, self._words = probe.vectors, words.NONE
         self.fusion: Fusion | None = None
+        self.pulls: list[associations.Pull] = []
+        self._read: dict[int, Record] = {}
         arms = []
         if question := probe.question:
             hybrid = probe.mode == pb.SEARCH_MODE_HYBRID
@@ -67,28 +70,59 @@ class Candidates:
 
         What the index says of the `doubtful` keys does not count: they come from the store.
         """
+        self._reader, self._space, self._doubtful = reader, space, doubtful
         if self._known is None:
-            table = self._stored(reader, space, sorted({*doubtful, *self.keys.tolist()}))
-            trusted = ~np.isin(self.keys, doubtful) & np.isin(self.keys, table["key"])
-            wasted = len(self.keys) - int(np.count_nonzero(trusted))
+            proposed = self.keys.tolist()
+            table = self._stored(sorted({*doubtful, *proposed}))
+            wasted = len(proposed) - len(self._read.keys() - doubtful)
         else:
             table = self._known
             if doubtful:
                 table = signals.subset(table, np.flatnonzero(~np.isin(table["key"], doubtful)))
             wasted = len(self.keys) - len(table["key"])
             if doubtful:
-                table = signals.joined(table, self._stored(reader, space, doubtful))
+                table = signals.joined(table, self._stored(doubtful))
+        if self.fusion and space.linked and len(table["key"]):
+            table = self._with_linked(table, self.fusion)
         if self.fusion and np.count_nonzero(table["thread"]):
-            table = self._with_mates(reader, space, table, self.fusion, doubtful)
+            table = self._with_mates(table, self.fusion)
         return table, wasted
 
-    def _stored(self, reader: Reader, space: Space, keys: Sequence[int]) -> Signals:
-        documents = Documents(list(matches.passing(reader, space, self._selector, keys)))
+    def records(self, keys: Sequence[int]) -> dict[int, Record]:
+        """From the store, and only those that pass the filter there."""
+        if unread := [key for key in keys if key not in self._read]:
+            self._passing(unread)
+        return {key: self._read[key] for key in keys if key in self._read}
+
+    def _passing(self, keys: Sequence[int]) -> list[Record]:
+        records = self._selector.passing(list(self._reader.by_keys(self._space, keys)))
+        self._read.update((record.key, record) for record in records)
+        return records
+
+    def _stored(self, keys: Sequence[int]) -> Signals:
+        records = self._passing(keys)
+        if self._known is None and not self._probe.question:
+            return signals.by_vector(records, self._vectors)
+        documents = Documents(records)
         return signals.measure(documents, np.arange(len(documents)), self._vectors, self._words)
 
-    def _with_mates(
-        self, reader: Reader, space: Space, table: Signals, fusion: Fusion, doubtful: Sequence[int]
-    ) -> Signals:
+    def _with(self, table: Signals, keys: Iterable[int]) -> Signals:
+        """Adds those of the keys that pass the filter."""
+        new = sorted(set(keys).difference(table["key"].tolist(), self._doubtful))
+        if not new:
+            return table
+        measured = None
+        if self._known is not None:
+            measured = self._selection.signals(np.array(new), self._vectors, self._words)
+        return signals.joined(table, measured or self._stored(new))
+
+    def _with_linked(self, table: Signals, fusion: Fusion) -> Signals:
+        rows = signals.best(fusion.promise(table), table["key"], _LINKED_SEEDS)
+        seeds, links = table["key"][rows].tolist(), self._reader.links(self._space)
+        self.pulls = associations.pulls(seeds, {*links.leaving(seeds), *links.entering(seeds)})
+        return self._with(table, (pull.other for pull in self.pulls))
+
+    def _with_mates(self, table: Signals, fusion: Fusion) -> Signals:
         """Adds the mates that pass the filter, and puts the rows in the threads' order."""
         threaded = table["thread"].nonzero()[0]
         count = min(max(_SEEDS, self._probe.limit), _MOST_SEEDS)
@@ -98,18 +132,15 @@ class Candidates:
             table[name][seeds].tolist() for name in ("thread", "created", "key")
         )
         reach = min(math.ceil(_MATE_WORDS / self.statistics.mean_length), _MOST_MATES)
-        mates = reader.around(space, list(zip(threads, created, keys, strict=True)), reach)
+        mates = self._reader.around(
+            self._space, list(zip(threads, created, keys, strict=True)), reach
+        )
         # For each key, the seeds whose stretch of thread it is in.
         stretches = {key: 1 << seed for seed, key in enumerate(keys)}
         for seed, key in mates:
             stretches[key] = stretches.get(key, 0) | 1 << seed
 
-        new = sorted(set(stretches).difference(table["key"].tolist(), doubtful))
-        if new:
-            measured = None
-            if self._known is not None:
-                measured = self._selection.signals(np.array(new), self._vectors, self._words)
-            table = signals.joined(table, measured or self._stored(reader, space, new))
+        table = self._with(table, stretches)
         table = signals.subset(table, np.lexsort((table["key"], table["created"], table["thread"])))
         bits = np.array([stretches.get(key, 0) for key in table["key"].tolist()], np.uint64)
         # Whether no mate that passes the filter lies between a row and the one above.

@@ -54,7 +54,7 @@ def apply_to(entry: Entry, space: Space, plan: Plan, user: str, peers: Peers | N
     removed = [stored[key] for key in sorted(gone)]
     _note_erased(entry, space, removed, notes)
     changed = [r for r in draft.after.values() if r is not stored.get(r.key)]
-    written = _stamp(entry, space, changed, stored, user) if changed else []
+    written = _stamp(entry, space, changed, stored, draft.contested, user) if changed else []
     replaced = [stored[record.key] for record in written if record.key in stored]
     writer.versions(space).add([Record(r.key, as_written(r.memory)) for r in replaced], entry.now)
     writer.change(space, [*removed, *replaced], written)
@@ -64,7 +64,12 @@ def apply_to(entry: Entry, space: Space, plan: Plan, user: str, peers: Peers | N
 
 
 def _stamp(
-    entry: Entry, space: Space, records: Sequence[Record], stored: dict[int, Record], user: str
+    entry: Entry,
+    space: Space,
+    records: Sequence[Record],
+    stored: dict[int, Record],
+    contested: set[str],
+    user: str,
 ) -> list[Record]:
     """Makes each its memory's next version. Returns those that differ, in order of key."""
     now, revision = times.timestamp(entry.now), entry.take_revision()
@@ -77,7 +82,7 @@ def _stamp(
         memory, version = record.memory, 1
         if record.key:
             old = stored[record.key].memory
-            if not _carry_over(old, memory, entry.now):
+            if not _carry_over(old, memory, entry.now, memory.id in contested):
                 continue
             version = old.version + 1
         else:
@@ -93,15 +98,15 @@ def _stamp(
     return sorted(written, key=attrgetter("key"))
 
 
-def _carry_over(old: Memory, new: Memory, now: int) -> bool:
-    """Gives the new version what the server keeps, and says whether anything else differs."""
+def _carry_over(old: Memory, new: Memory, now: int, always: bool) -> bool:
+    """Gives the new version what the server keeps, and says whether it is to be written."""
     usage.slide(new, now)
     new.ClearField("usage")
     new.update_time.CopyFrom(old.update_time)
     if old.HasField("usage"):
         new.usage.CopyFrom(old.usage)
     new.revision, new.version, new.updated_by = old.revision, old.version, old.updated_by
-    if new.SerializeToString() == old.SerializeToString():
+    if new.SerializeToString() == old.SerializeToString() and not always:
         return False
     # A write ends decay. A decayed importance that comes back with it was not chosen.
     chosen = new.importance

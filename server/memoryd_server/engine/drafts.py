@@ -25,6 +25,8 @@ class Draft:
         self._peers = peers
         # A new memory's key is still 0.
         self.after = dict(before)
+        # A write with an expected revision must move it on, or a rival could succeed too.
+        self.contested: set[str] = set()
         # None removes the edge.
         self.edges: dict[EdgeName, Edge | None] = {}
         self._edges_of: dict[str, list[EdgeName]] = defaultdict(list)
@@ -40,6 +42,7 @@ class Draft:
             edit.rename(self._stand_ins)
         if edit.expected_revision is not None:
             _check_revision(self._before.get(edit.superseded or edit.id), edit.expected_revision)
+            self.contested.add(edit.id)
         if edit.edge is not None:
             self._link(edit.edge, edit.unlinks)
         elif edit.memory is None:

@@ -10,7 +10,7 @@ from memoryd_server.engine.candidates import Candidates
 from memoryd_server.engine.hits import Found
 from memoryd_server.engine.probe import Probe
 from memoryd_server.model.records import Record
-from memoryd_server.ranking import bm25, fusion, preferences, signals
+from memoryd_server.ranking import associations, bm25, fusion, preferences, signals
 from memoryd_server.ranking.signals import Signals
 
 _WEIGHTS = np.array(list(fusion.WEIGHTS.values()))[:, None]
@@ -38,10 +38,17 @@ class Scoring:
             eligible = shares[0] > 0
         else:
             self._names, shares = ["meaning"], similarity[None]
-        if probe.preferences.any:
+        if probe.question:
             added = probe.preferences.shares(table, self._scale)
-            self._names += added
-            shares = np.vstack((shares, *added.values()))
+            if (lift := associations.feedback(table, self._scale)) is not None:
+                added["feedback"] = lift
+            if candidates.pulls:
+                scores = sum(added.values(), shares.sum(axis=0))
+                added["links"] = associations.lifts(table, scores, candidates.pulls)
+                eligible |= added["links"] > 0
+            if added:
+                self._names += added
+                shares = np.vstack((shares, *added.values()))
         if probe.min_similarity is not None:
             eligible &= similarity >= probe.min_similarity
 

@@ -41,8 +41,7 @@ class Search:
         self, space: Space, selector: Selector, probe: Probe, request: pb.SearchRequest
     ) -> list[Found]:
         wanted = probe.limit * (_DIVERSE_AMONG if probe.preferences.diversity else 1)
-        blended = probe.mode == pb.SEARCH_MODE_HYBRID or probe.preferences.any
-        depth = max(wanted, _DEPTH) if blended else wanted
+        depth = wanted if probe.mode == pb.SEARCH_MODE_VECTOR else max(wanted, _DEPTH)
         distrusted: set[int] = set()
         while True:
             with matches.select_exactly(self._store, self._follower, space, selector) as (s, at):
@@ -53,8 +52,7 @@ class Search:
                         reader, latest, sorted({*distrusted, *changed})
                     )
                     scoring = Scoring(table, candidates, probe, wanted)
-                    records = selector.passing(list(reader.by_keys(latest, scoring.keys)))
-                    by_key = {record.key: record for record in records}
+                    by_key = candidates.records(scoring.keys)
                     # Proposals that were wrong may have crowded out better ones.
                     if len(by_key) == len(scoring.keys) and (
                         depth - wasted >= wanted or not candidates.cut_short

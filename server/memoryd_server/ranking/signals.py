@@ -1,13 +1,15 @@
 """All that ranking may know about a search's candidates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.analysis.documents import Documents
+from memoryd_server.analysis.documents import Documents, cosines, unit_vectors
 from memoryd_server.analysis.postings import Rows
 from memoryd_server.analysis.words import Hashes
+from memoryd_server.model.records import Record
 from memoryd_server.model.vectors import Floats
 
 # A row for each candidate: the columns of Documents, "similarity" with a column for each of the
@@ -20,6 +22,15 @@ def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) ->
     signals["similarity"] = documents.similarity(rows, vectors)
     signals["word_counts"] = documents.word_counts(rows, words)
     return signals
+
+
+def by_vector(records: Sequence[Record], vectors: Floats) -> Signals:
+    """Only what vector mode needs, which spares reading the texts."""
+    similarity = np.full((len(records), len(vectors)), np.nan)
+    units, owners = unit_vectors(records)
+    if len(owners):
+        np.fmax.at(similarity, owners, cosines(units, vectors))
+    return {"key": np.array([record.key for record in records], np.int64), "similarity": similarity}
 
 
 def subset(signals: Signals, rows: Rows) -> Signals:

@@ -84,7 +84,9 @@ class Memory(google.protobuf.message.Message):
     superseded_by: builtins.str
     """The id of the memory that replaced it. Hides it from search, as `forgotten` does."""
     version: builtins.int
-    """Output only. Counts its versions from 1. A write that changes nothing makes no new one."""
+    """Output only. Counts its versions from 1. A write that changes nothing makes no new one,
+    unless it gives an expected_revision.
+    """
     updated_by: builtins.str
     """Output only. The x-user-id of the last write."""
     @property

@@ -59,9 +59,9 @@ class _SearchModeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     SEARCH_MODE_VECTOR: _SearchMode.ValueType  # 1
     """The score is the cosine similarity."""
     SEARCH_MODE_KEYWORD: _SearchMode.ValueType  # 2
-    """The score is BM25. Only memories that hold a word of the query are returned."""
+    """The score is BM25, lifted by feedback. Only memories that hold a word of the query are returned."""
     SEARCH_MODE_HYBRID: _SearchMode.ValueType  # 3
-    """Meaning, keywords, thread context, sources and dates together."""
+    """Meaning, keywords, thread context, sources, dates, edges and feedback together."""
 
 class SearchMode(_SearchMode, metaclass=_SearchModeEnumTypeWrapper):
     """What a search compares."""
@@ -71,9 +71,9 @@ SEARCH_MODE_UNSPECIFIED: SearchMode.ValueType  # 0
 SEARCH_MODE_VECTOR: SearchMode.ValueType  # 1
 """The score is the cosine similarity."""
 SEARCH_MODE_KEYWORD: SearchMode.ValueType  # 2
-"""The score is BM25. Only memories that hold a word of the query are returned."""
+"""The score is BM25, lifted by feedback. Only memories that hold a word of the query are returned."""
 SEARCH_MODE_HYBRID: SearchMode.ValueType  # 3
-"""Meaning, keywords, thread context, sources and dates together."""
+"""Meaning, keywords, thread context, sources, dates, edges and feedback together."""
 global___SearchMode = SearchMode
 
 @typing.final
