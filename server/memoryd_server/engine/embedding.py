@@ -2,17 +2,23 @@
 
 from memoryd.v1 import error_pb2
 from memoryd_server.errors import Failure, quoted
-from memoryd_server.ports.embedder import Embedder
+from memoryd_server.ports.embedder import Embedder, KnowsTenants
 
 
 class Embedding:
     def __init__(self, embedder: Embedder | None) -> None:
         self._embedder = embedder
+        # Asked once, because the test takes longer than a cache's miss.
+        self._for_tenant = embedder.for_tenant if isinstance(embedder, KnowsTenants) else None
 
     @property
     def model(self) -> str:
         """What a new space records."""
         return self._embedder.model if self._embedder else ""
+
+    def for_queries(self, tenant: str, model: str) -> Embedder:
+        embedder = self.embedder_for(model)
+        return self._for_tenant(tenant) if self._for_tenant else embedder
 
     def embedder_for(self, model: str) -> Embedder:
         if not model:

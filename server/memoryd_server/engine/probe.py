@@ -22,7 +22,9 @@ _NO_VECTORS: Floats = np.empty((0, 0), np.float32)
 
 
 class Probe:
-    def __init__(self, request: pb.SearchRequest, shape: Shape, embedding: Embedding) -> None:
+    def __init__(
+        self, tenant: str, request: pb.SearchRequest, shape: Shape, embedding: Embedding
+    ) -> None:
         _check_count("limit", request.limit, limits.HITS)
         _check_count("neighbours", request.neighbours, limits.NEIGHBOURS)
         _check_count("max_characters", request.max_characters, 2**31)
@@ -53,9 +55,9 @@ class Probe:
             return
         elif self.question is None or self.min_similarity is not None:
             # A least similarity is about the plain vector, so that must find the candidates.
-            vector = embedding.embedder_for(shape.model).embed_query(text)
+            vector = embedding.for_queries(tenant, shape.model).embed_query(text)
         else:
-            embedder = embedding.embedder_for(shape.model)
+            embedder = embedding.for_queries(tenant, shape.model)
             vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
         vectors.check("vector", vector, shape.vector_size)
         self.vectors = vectors.unit(vector[None])

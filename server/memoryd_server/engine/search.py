@@ -33,7 +33,7 @@ class Search:
             space = find_space(reader, request.space)
         space = None if space and space.unsettled else space
         shape = space.shape if space else Shape(self._embedding.model, 0)
-        probe = Probe(request, shape, self._embedding)
+        probe = Probe(tenant, request, shape, self._embedding)
         found = self._find(space, selector, probe, request) if space else []
         return hits.pages(found, probe.mode, request)
 

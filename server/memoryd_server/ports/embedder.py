@@ -1,7 +1,7 @@
 """The Embedder port."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,3 +36,10 @@ class Embedder(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class KnowsTenants(Protocol):
+    """An embedder that keeps something for each tenant, as a cache does."""
+
+    def for_tenant(self, tenant: str) -> Embedder: ...
