@@ -115,26 +115,37 @@ def test_text_that_is_not_utf8_is_an_invalid_argument(grpc_channel):
         grpc_channel.unary_unary("/memoryd.v1.MemoryService/Describe")(b"\x0a\x01\xff")
 
 
-def test_open_streams_leave_room_for_other_calls(api, grpc_channel):
-    search = pb.SearchManyRequest(search={"vector": [1]})
+@pytest.mark.parametrize("full", ["Upsert", "SearchMany"])
+def test_open_streams_leave_room_for_other_calls(api, grpc_channel, full):
+    requests = {
+        "Upsert": pb.UpsertRequest(),
+        "SearchMany": pb.SearchManyRequest(search={"vector": [1]}),
+    }
+
+    def answers(method, messages):
+        return getattr(api.memories, method)(messages, **api.options)
+
     feeds = [queue.SimpleQueue() for _ in range(limits.STREAMS)]
     try:
-        streams = [api.memories.SearchMany(iter(feed.get, None), **api.options) for feed in feeds]
+        streams = [answers(full, iter(feed.get, None)) for feed in feeds]
         for feed, stream in zip(feeds, streams, strict=True):
-            feed.put(search)
+            feed.put(requests[full])
             next(stream)
         with refused("TOO_MANY_STREAMS", "256", code="RESOURCE_EXHAUSTED"):
-            api.upsert(memory())
-        with refused("TOO_MANY_STREAMS", code="RESOURCE_EXHAUSTED"):
-            api.save()
-        assert api.commit(put(memory())).revision == 1
+            list(answers(full, iter([requests[full]])))
+        if full == "Upsert":
+            with refused("TOO_MANY_STREAMS", code="RESOURCE_EXHAUSTED"):
+                api.save()
+        (other,) = requests.keys() - {full}
+        assert len(list(answers(other, iter([requests[other]])))) == 1
+        assert api.commit(put(memory(vector=[1]))).revision == 1
         health = health_pb2_grpc.HealthStub(grpc_channel).Check(health_pb2.HealthCheckRequest())
         assert health.status == health.SERVING
     finally:
         for feed in feeds:
             feed.put(None)
     assert [list(stream) for stream in streams] == [[]] * len(streams)
-    assert api.upsert(memory()).revision == 2
+    assert len(list(answers(full, iter([requests[full]])))) == 1
 
 
 def test_each_reason_has_the_code_that_the_contract_states(pytestconfig):

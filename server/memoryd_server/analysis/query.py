@@ -4,9 +4,11 @@ import math
 import sys
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
@@ -92,6 +94,19 @@ def evaluate(query: Query, size: int, leaf: Callable[[Leaf], Mask]) -> Mask:
         return np.full(size, isinstance(query, And))
     combine = np.logical_and if isinstance(query, And) else np.logical_or
     return reduce(combine, (evaluate(part, size, leaf) for part in query.parts))
+
+
+def timeless(query: Query) -> tuple[Any, ...]:
+    """A cache key for a query, without the present time."""
+    name = type(query).__name__
+    match query:
+        case And(parts) | Or(parts):
+            return name, *map(timeless, parts)
+        case Not(part):
+            return name, timeless(part)
+        case Elapsed():
+            return name, query.field
+    return name, *astuple(query)
 
 
 def as_float(number: int | float) -> float:

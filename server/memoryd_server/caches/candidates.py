@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from cachetools import TTLCache
-from msgspec.structs import astuple
 
-from memoryd_server.analysis.query import And, Elapsed, Not, Or, Query
+from memoryd_server.analysis.query import Query, timeless
 from memoryd_server.caches.arrays import ArrayCache
 from memoryd_server.model.records import Space
 from memoryd_server.model.vectors import Floats
@@ -64,18 +63,6 @@ class _CachedSelection:
 
     def _recall(self, question: tuple[Any, ...], ask: Callable[[], KeyArray]) -> KeyArray:
         space = self._space
-        whole = space.number, space.revision, space.model, _spelled(self._query), question
+        # The engine drops candidates that have expired since, and refills.
+        whole = space.number, space.revision, space.model, timeless(self._query), question
         return self._cache.recall(space.tenant, whole, "<i8", lambda: [ask()])[0]
-
-
-def _spelled(query: Query) -> tuple[Any, ...]:
-    """Without the present time: the engine drops candidates that have expired, and refills."""
-    name = type(query).__name__
-    match query:
-        case And(parts) | Or(parts):
-            return name, *map(_spelled, parts)
-        case Not(part):
-            return name, _spelled(part)
-        case Elapsed():
-            return name, query.field
-    return name, *astuple(query)

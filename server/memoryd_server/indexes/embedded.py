@@ -29,6 +29,7 @@ T = TypeVar("T")
 # Replaced rows are dropped once they are this share of all, so searches never wade through many.
 _MOST_DEAD = 0.2
 _FEW_DEAD = 64
+_KEPT_MASKS = 8
 _IMPORT_ROWS = 100
 _MOST_CHUNKS = 200_000
 
@@ -103,6 +104,8 @@ class _Shelf:
         self._fields = Fields([])
         self._alive = Column(np.empty(0, bool))
         self._dead = 0
+        # Recent queries' answers, which hold until the next change while nothing can expire.
+        self._masks: dict[object, Mask] = {}
         # Every key, rising, and its latest row. New keys are higher than all before them.
         self._keys = Column(np.empty(0, np.int64))
         self._rows = Column(np.empty(0, np.int32))
@@ -120,8 +123,15 @@ class _Shelf:
         return places.compress(known.take(places, mode="clip") == keys)
 
     def passing(self, test: Query) -> Mask:
-        mask = query.evaluate(test, len(self.documents), self._leaf)
-        mask &= self._alive.values
+        """The mask may be shared, and must not be changed."""
+        name = query.timeless(test)
+        if (mask := self._masks.get(name)) is None:
+            mask = query.evaluate(test, len(self.documents), self._leaf)
+            mask &= self._alive.values
+            if not self._fields.expiring():
+                if len(self._masks) == _KEPT_MASKS:
+                    del self._masks[next(iter(self._masks))]
+                self._masks[name] = mask
         return mask
 
     def _leaf(self, test: query.Leaf) -> Mask:
@@ -135,6 +145,7 @@ class _Shelf:
     def apply(self, documents: Documents, fields: Fields, removed: KeyArray) -> bool:
         """Returns whether any memory was replaced or removed."""
         self.version += 1
+        self._masks.clear()
         keys, first = documents["key"], len(self.documents)
         dying = self.rows(np.concatenate((keys, removed)))
         self._alive.values[dying] = False

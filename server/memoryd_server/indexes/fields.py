@@ -11,6 +11,8 @@ from memoryd_server.analysis import query, terms
 from memoryd_server.analysis.postings import Postings, Run, hashes
 from memoryd_server.model.records import Record
 
+_EXPIRING = hashes(["expire_time"])
+
 
 class Fields:
     def __init__(self, records: Sequence[Record]) -> None:
@@ -32,6 +34,9 @@ class Fields:
             for _, rows, values in self._numbers.find(hashes((test.field,))):
                 mask[rows[(values >= test.low) & (values <= test.high)]] = True
         return mask
+
+    def expiring(self) -> bool:
+        return next(self._terms.find(_EXPIRING), None) is not None
 
     def extend(self, other: "Fields", first_row: int) -> None:
         self._terms.extend(other._terms, first_row)

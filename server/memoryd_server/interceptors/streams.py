@@ -20,17 +20,18 @@ class _Cap:
 
 
 class Streams:
-    """Watches never end by themselves, so they have their own cap and cannot crowd out imports."""
+    """Watches and searches may stay open while idle, so they cannot crowd out imports."""
 
     def __init__(self) -> None:
         self._streams = _Cap(limits.STREAMS, "streams")
         self._by_name = {
             "Watch": _Cap(limits.WATCHES, "watches"),
+            "SearchMany": _Cap(limits.STREAMS, "search streams"),
             **dict.fromkeys(_LONG_ANSWERS, self._streams),
         }
 
     def __call__(self, proceed: Proceed, call: Call) -> Iterator[Any]:
-        cap = self._streams if call.streams_in else self._by_name.get(call.name)
+        cap = self._by_name.get(call.name, self._streams if call.streams_in else None)
         return _within(cap, proceed, call) if cap else proceed(call)
 
 

@@ -37,7 +37,9 @@ class Server:
         if not (host.startswith("unix") or (host and port.isdecimal() and int(port) < 2**16)):
             raise SetupError(f"--listen must be HOST:PORT or unix:PATH, not {listen!r}")
         self.engine = engine
-        self._workers = ThreadPoolExecutor(limits.STREAMS + limits.WATCHES + _CALL_WORKERS, "call")
+        self._workers = ThreadPoolExecutor(
+            2 * limits.STREAMS + limits.WATCHES + _CALL_WORKERS, "call"
+        )
         self._read_ahead = ThreadPoolExecutor(limits.STREAMS, "read-ahead")
         self._health = health.HealthServicer()
         self._healthy = False
