@@ -120,11 +120,12 @@ def _link(entry: Entry, space: Space, draft: Draft, notes: Notes) -> None:
     links, added = entry.writer.links(space), []
     for name, edge in draft.edges.items():
         keys = draft.after[name[0]].key, draft.after[name[2]].key
+        link = Link(*keys, *name, edge.weight if edge is not None else 0)
         if edge is not None:
-            added.append(Link(*keys, *name, edge.weight))
-            notes.edges.append((*name, edge.weight))
-        elif links.remove(Link(*keys, *name, 0)):
-            notes.edges.append((*name, None))
+            added.append(link)
+            notes.edges.append((*keys, link.digest, link.weight))
+        elif links.remove(link):
+            notes.edges.append((*keys, link.digest, None))
     if added:
         links.add(added)
         space.linked = 1

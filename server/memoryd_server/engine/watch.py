@@ -2,21 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 from memoryd.v1 import history_service_pb2 as pb
-from memoryd.v1.memory_pb2 import Edge, Memory
+from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
-from memoryd_server.analysis.query import EVERYTHING
-from memoryd_server.engine import history, watch_tokens
+from memoryd_server.engine import history, matches, watch_tokens
 from memoryd_server.engine.bell import Bell
-from memoryd_server.engine.names import find_space, live_by_ids, space_name
+from memoryd_server.engine.names import find_space, space_name
 from memoryd_server.engine.watch_tokens import Position
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.model import scopes, times, vectors
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.log import LogEntry
+from memoryd_server.model.log import EdgeChange, LogEntry
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
 
@@ -155,19 +154,23 @@ class _Events:
                 if before is None or self._passes(before):
                     yield record.key, pb.Event(left_id=memory.id)
 
-    def _edges(
-        self, space: Space, changes: Sequence[tuple[str, str, str, float | None]]
-    ) -> list[pb.Event]:
-        if self._selector.exact != EVERYTHING:
-            ends = set(chain.from_iterable((from_id, to_id) for from_id, _, to_id, _ in changes))
-            with self._store.read(space.tenant) as reader:
-                live = live_by_ids(reader, _same(reader, space), ends, time.time_ns())
-                shown = {r.memory.id for r in self._selector.passing(list(live.values()))}
-            changes = [change for change in changes if change[0] in shown and change[2] in shown]
+    def _edges(self, space: Space, changes: Sequence[EdgeChange]) -> list[pb.Event]:
         events = []
-        for from_id, relation, to_id, weight in changes:
-            edge = Edge(from_id=from_id, relation=relation, to_id=to_id, weight=weight)
-            events.append(pb.Event(unlinked=edge) if weight is None else pb.Event(linked=edge))
+        with self._store.read(space.tenant) as reader:
+            ends = sorted({key for change in changes for key in change[:2]})
+            now, links = time.time_ns(), reader.links(_same(reader, space))
+            found = matches.passing(reader, space, self._selector, ends)
+            shown = {record.key for record in found if not times.expired(record.memory, now)}
+            for from_key, to_key, digest, weight in changes:
+                if from_key in shown and to_key in shown:
+                    known = links.ever_between(from_key, to_key)
+                    edge = next(link for link in known if link.digest == digest).edge
+                    if weight is None:
+                        edge.ClearField("weight")
+                        events.append(pb.Event(unlinked=edge))
+                    else:
+                        edge.weight = weight
+                        events.append(pb.Event(linked=edge))
         return events
 
 

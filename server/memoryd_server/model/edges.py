@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import xxhash
+
 from memoryd.v1.memory_pb2 import Edge
 from memoryd_server.errors import invalid
 from memoryd_server.model.memories import check_name
@@ -22,6 +24,11 @@ class Link(NamedTuple):
     @property
     def name(self) -> tuple[str, str, str]:
         return self.from_id, self.relation, self.to_id
+
+    @property
+    def digest(self) -> int:
+        """Stands for the relation in the log."""
+        return xxhash.xxh3_64_intdigest(self.relation.encode())
 
     @property
     def edge(self) -> Edge:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+EdgeChange = tuple[int, int, int, float | None]
+
 
 class Notes(Struct, array_like=True):
     """What a watcher needs beyond an entry's keys. Most writes need none of it."""
@@ -12,8 +14,8 @@ class Notes(Struct, array_like=True):
     erased: list[tuple[str, list[int]]] = []
     # The keys that changed without a new version.
     quiet: list[int] = []
-    # from_id, relation, to_id, and the weight, or None for an edge that was removed.
-    edges: list[tuple[str, str, str, float | None]] = []
+    # The two keys, `Link.digest`, and the weight, or None for an edge that was removed.
+    edges: list[EdgeChange] = []
 
 
 class LogEntry(NamedTuple):

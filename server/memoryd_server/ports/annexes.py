@@ -49,6 +49,9 @@ class Links(Protocol):
     def remove(self, link: Link) -> bool:
         """Says whether it existed."""
 
+    def ever_between(self, from_key: int, to_key: int) -> list[Link]:
+        """With those that were removed, which keep their names while both memories last."""
+
     def leaving(self, keys: Sequence[int]) -> Iterator[Link]: ...
 
     def entering(self, keys: Sequence[int]) -> Iterator[Link]: ...

@@ -135,6 +135,7 @@ class Opinions(_Annex):
 
 
 _EDGE_KEY = (Edge.source, Edge.target, Edge.relation)
+_THERE = Edge.weight >= _ZERO
 
 
 def _put_edges(*values: Any) -> Any:
@@ -144,22 +145,25 @@ def _put_edges(*values: Any) -> Any:
 
 
 def _erase_edge(source: Any, target: Any, relation: Any) -> Any:
-    return Edge.delete().where(
-        Edge.source == source, Edge.target == target, Edge.relation == relation
-    )
+    named = (Edge.source == source) & (Edge.target == target) & (Edge.relation == relation)
+    return Edge.update(weight=SQL("-1")).where(named, _THERE)
+
+
+def _edges_between(source: Any, target: Any) -> Any:
+    return Edge.select().where(Edge.source == source, Edge.target == target)
 
 
 def _edges_leaving(*keys: Any) -> Any:
-    return Edge.select().where(Edge.source.in_(keys))
+    return Edge.select().where(Edge.source.in_(keys), _THERE)
 
 
 def _edges_entering(*keys: Any) -> Any:
-    return Edge.select().where(Edge.target.in_(keys))
+    return Edge.select().where(Edge.target.in_(keys), _THERE)
 
 
 def _all_edges(end: Any, source: Any, target: Any, relation: Any, limit: Any) -> Any:
     later = Edge.select().where(Tuple(*_EDGE_KEY) > Tuple(source, target, relation))
-    return later.where(Edge.source < end).order_by(*_EDGE_KEY).limit(limit)
+    return later.where(Edge.source < end, _THERE).order_by(*_EDGE_KEY).limit(limit)
 
 
 class Links(_Annex):
@@ -175,6 +179,10 @@ class Links(_Annex):
 
     def _key(self, link: Link) -> tuple[int, int, bytes]:
         return link.from_key + self._shift, link.to_key + self._shift, link.relation.encode()
+
+    def ever_between(self, from_key: int, to_key: int) -> list[Link]:
+        rows = self._sql.run(_edges_between, *self._filed((from_key, to_key))).fetchall()
+        return list(map(self._link, rows))
 
     def leaving(self, keys: Sequence[int]) -> Iterator[Link]:
         return map(self._link, self._sql.rows_among(_edges_leaving, self._filed(keys)))

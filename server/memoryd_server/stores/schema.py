@@ -175,6 +175,7 @@ class Edge(Model):
     relation = BlobField()
     from_id = BlobField()
     to_id = BlobField()
+    # -1 once it is removed. The row then still names the relation, which the log may not.
     weight = DoubleField()
 
     class Meta:

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import peewee
@@ -29,7 +29,11 @@ _BUSY_MS = 5000
 _SCRUB_WAIT_MS = 100
 # Compacting holds up writers, and takes as much RAM as the store has data.
 _LARGEST_COMPACTED = 128 * limits.MIB
+# Up to this size it is done before an erasure is answered.
+_LARGEST_COMPACTED_AT_ONCE = 8 * limits.MIB
+# It gets this share of the time, which it may use up in advance.
 _COMPACTING_SHARE = 0.01
+_BURST_SECONDS = 0.5
 _PRAGMAS = {
     "page_size": 8192,
     "journal_mode": "wal",
@@ -55,7 +59,7 @@ class SqliteStore(SqlStore):
         self._waiting: deque[_Job] = deque()
         self._writing = threading.Lock()
         self._has_scraps = False
-        self._compact_at = 0.0
+        self._rested_at = 0.0
         super().__init__(database, description)
 
     def translate(self, error: Exception, committing: bool) -> Failure | None:
@@ -120,27 +124,32 @@ class SqliteStore(SqlStore):
     def scrub(self) -> bool:
         """secure_delete blanks a page, but the log keeps its older images until it is cut."""
         self._has_scraps = True
+        self._compact(_LARGEST_COMPACTED_AT_ONCE)
         return self._cut_log()
 
     def compact(self) -> None:
+        if self._compact(_LARGEST_COMPACTED):
+            self._has_scraps |= not self._cut_log()
+
+    def _compact(self, largest: int) -> bool:
         """When SQLite moves a row between pages, it may leave a scrap of it in unused space, which
         secure_delete never finds. Only writing the file anew clears that."""
-        if not self._has_scraps or time.monotonic() < self._compact_at:
-            return
-        self._has_scraps, started = False, time.monotonic()
-        try:
-            with self._writing, self.connection():
-                size = self.database.execute_sql(
-                    "SELECT (page_count - freelist_count) * page_size"
-                    " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-                ).fetchall()[0][0]
-                if size > _LARGEST_COMPACTED:
-                    return
-                self.database.execute_sql("VACUUM")
-            self._has_scraps = not self._cut_log()
-        except peewee.DatabaseError:
-            self._has_scraps = True
-        self._compact_at = started + (time.monotonic() - started) / _COMPACTING_SHARE
+        started = time.monotonic()
+        if not self._has_scraps or started < self._rested_at - _BURST_SECONDS / _COMPACTING_SHARE:
+            return False
+        with self._writing, self.connection(), suppress(peewee.DatabaseError):
+            [(size,)] = self.database.execute_sql(
+                "SELECT (page_count - freelist_count) * page_size"
+                " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            ).fetchall()
+            if size <= largest:
+                try:
+                    self.database.execute_sql("VACUUM")
+                finally:
+                    spent = time.monotonic() - started
+                    self._rested_at = max(self._rested_at, started) + spent / _COMPACTING_SHARE
+                self._has_scraps = False
+        return not self._has_scraps
 
     def _cut_log(self) -> bool:
         with self._writing, self.connection():
@@ -155,7 +164,7 @@ class SqliteStore(SqlStore):
 
     def close(self) -> None:
         assert isinstance(self.database, PooledSqliteDatabase)
-        self._compact_at = 0
+        self._rested_at = 0
         self.compact()
         self.database.close_all()
 

@@ -169,11 +169,11 @@ class Event(google.protobuf.message.Message):
 
     @property
     def linked(self) -> memoryd.v1.memory_pb2.Edge:
-        """An edge was added or given a new weight. Both its memories pass the filter now."""
+        """An edge was added or given a new weight. Both its memories still exist, and pass the filter."""
 
     @property
     def unlinked(self) -> memoryd.v1.memory_pb2.Edge:
-        """An edge was removed. Both its memories pass the filter now."""
+        """An edge was removed. Both its memories still exist, and pass the filter."""
 
     def __init__(
         self,
