@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from memoryd import Client
 from memoryd_conformance.api import KEYWORD, at, ids, memory, patch, put, refused
 from memoryd_server import adapters, maintenance
 from memoryd_server.errors import SetupError
@@ -13,11 +14,16 @@ TENANTS = ("a", "b", "restored")
 
 @pytest.fixture
 def source(tmp_path):
-    with serving(tmp_path / "source") as (_, tenant):
+    with serving(tmp_path / "source") as (server, tenant):
         memories = (memory(f"m{n}", f"w{n % 5}", tags=["t"], thread="t") for n in range(600))
         tenant("a").upsert(*memories)
         tenant("a").delete("m7", request_id="erase")
         tenant("b").upsert(memory("é\0", expire_time=at(4e9)), space="other\0")
+        with Client(server.address, tenant="b", space="other\0") as client:
+            client.add("more", id="linked", vector=[0, 1])
+            client.update("linked", "edited")
+            client.link("linked", "é\0", weight=0.1)
+            client.put_artifact(bytes(range(256)) * 5000, key="file", memory_id="linked")
         tenant("restored").restore(tenant("b").save())
     return Settings(tmp_path / "source")
 
@@ -34,6 +40,7 @@ def state(tenant):
             [api.list(space=space.name, with_vectors=True) for space in api.spaces()],
             api.spaces(),
             api.tags(),
+            api.save(),
             api.search("w2", mode=KEYWORD),
         )
         for api in map(tenant, TENANTS)
@@ -64,7 +71,7 @@ def test_all_tenants_move_to_postgresql_and_back_with_revisions_and_receipts(
     expected, file = state_of(source), source.data / "memoryd.sqlite"
     untouched = file.read_bytes()
     said = command("migrate", "--data", source.data, "--to", target.store)
-    assert said.endswith("Copied and checked 601 memories in 3 spaces of 3 tenants.\n")
+    assert said.endswith("Copied and checked 603 memories in 3 spaces of 3 tenants.\n")
     assert file.read_bytes() == untouched
 
     with serving(target.data, store=target.store) as (_, tenant):
@@ -104,7 +111,7 @@ def test_an_interrupted_copy_is_never_served_and_can_be_run_again(source, target
         migrate(target, Settings(tmp_path / "third"))
     with serving(source.data) as (_, tenant):
         tenant("a").delete("m1")
-    assert migrate(source, target).memory_count == 600
+    assert migrate(source, target).memory_count == 602
     assert state_of(target) == state_of(source)
 
 

@@ -77,6 +77,14 @@ def test_more_threads_than_connections_take_turns(store, admin):
     assert admin.execute(f"SELECT count(*) FROM pg_stat_activity WHERE {ours}").fetchone()[0] <= 2
 
 
+def test_a_read_stays_at_one_revision_while_others_write(store):
+    advance(store)
+    with store.read("tenant") as reader:
+        assert reader.revision() == 1
+        assert together(advance, [store]) == [2]
+        assert reader.revision() == 1
+
+
 def end_connections(admin):
     admin.execute(
         "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"

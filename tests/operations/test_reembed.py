@@ -3,6 +3,7 @@ from collections import Counter
 import grpc
 import pytest
 
+from memoryd import Client
 from memoryd_conformance.api import KEYWORD, at, details, ids, memory, patch, refused, text
 from memoryd_conformance.threads import meanwhile
 from memoryd_server.engine import reembedding
@@ -102,6 +103,20 @@ def test_only_the_vectors_change(served):
     api.upsert(memory("later", "same 0", NEW.embed_query("same 0")))
     assert ids(api.search(vector=NEW.embed_query("same 0"), limit=2)) == [f"m{COUNT}", "later"]
     assert reembed(store) is None
+
+
+def test_history_edges_and_artifacts_stay_with_their_memories(env, tmp_path):
+    with serving(tmp_path, embedder=OLD.model) as (server, _), Client(server.address) as client:
+        client.commit([{"id": "a", "content": "first"}, {"id": "b", "content": "other"}])
+        client.update("a", "second")
+        client.link("a", "b")
+        client.put_artifact(b"bytes", key="file", memory_id="a")
+        edges = list(client.edges())
+        for size in ("12", "16"):
+            reembed(server.engine.store, HashedEmbedder(size))
+            assert [version.content for version in client.history("a")] == ["second", "first"]
+            assert list(client.edges()) == edges
+            assert client.get_artifact("file") == b"bytes"
 
 
 def test_a_killed_run_resumes_without_embedding_again_what_was_done(served, env, tmp_path):

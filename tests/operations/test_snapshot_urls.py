@@ -81,24 +81,29 @@ def served(tmp_path_factory):
         yield ("--server", server.address), tenant
 
 
-def test_a_snapshot_goes_to_s3_and_comes_back(s3, served):
-    (files, env), (server, tenant) = s3, served
+@pytest.fixture(scope="module")
+def url(s3, served):
+    """Of a saved snapshot."""
     url = "s3://backups/daily/a [1].snapshot"
-    assert command("snapshot", "save", url, *server, env=env) == "Saved 10 memories.\n"
+    assert command("snapshot", "save", url, *served[0], env=s3[1]) == "Saved 10 memories.\n"
+    return url
+
+
+def test_a_snapshot_goes_to_s3_and_comes_back(s3, served, url):
+    (files, env), (server, tenant) = s3, served
     assert files.find("backups/daily") == [url.removeprefix("s3://")]
     command("snapshot", "restore", url, *server, "--tenant", "copy", env=env)
     assert tenant("copy").export() == tenant().export()
 
 
-def test_a_failure_on_s3_is_explained_and_leaves_the_earlier_snapshot(s3, served):
+def test_a_failure_on_s3_is_explained_and_leaves_the_earlier_snapshot(s3, served, url):
     (files, env), (server, _) = s3, served
-    files.pipe_file("backups/kept", b"earlier")
-    save = ("snapshot", "save", "s3://backups/kept")
+    earlier, save = files.cat_file(url), ("snapshot", "save", url, "--tenant", "empty")
     command(*save, "--server", f"127.0.0.1:{free_port()}", env=env, status=1)
     said = command(*save, *server, env=env | {"AWS_ACCESS_KEY_ID": "stranger"}, status=1)
     assert "cannot write" in said
     assert SECRET not in said
-    assert files.cat_file("backups/kept") == b"earlier"
+    assert files.cat_file(url) == earlier
     said = command("snapshot", "restore", "s3://backups/absent", *server, env=env, status=1)
     assert "no such file" in said
 

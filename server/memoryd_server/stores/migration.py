@@ -23,8 +23,9 @@ Progress = Callable[[int, int], None]
 _TABLES = [table for table in schema.TABLES if table is not schema.Setting]
 # Every write leaves a receipt or takes a revision.
 _WITNESSES = (schema.Receipt, schema.Tenant)
+_FIRST_PAGE_ROWS = 8
 _PAGE_ROWS = 256
-_TRANSACTION_BYTES = 16 * limits.MIB
+_BATCH_BYTES = 16 * limits.MIB
 
 
 class Migrated(NamedTuple):
@@ -115,8 +116,11 @@ def _rows(store: SqlStore, table: Table) -> Iterator[Row]:
     names = table._meta.sorted_field_names
     places = [names.index(field.name) for field in table._meta.get_primary_keys()]
     after: list[Any] = []
-    while rows := store.compiler.run(_page(table), [_PAGE_ROWS, *after]).fetchall():
+    limit = _FIRST_PAGE_ROWS
+    while rows := store.compiler.run(_page(table), [limit, *after]).fetchall():
         yield from rows
+        # A page is held whole, and rows may be megabytes each.
+        limit = min(_PAGE_ROWS, 1 + _BATCH_BYTES // (1 + max(map(_size, rows))))
         after = [rows[-1][place] for place in places]
 
 
@@ -137,7 +141,7 @@ def _insert(store: SqlStore, table: Table, rows: Iterable[Row]) -> None:
     def statement(*values: Any) -> Any:
         return table.insert_many(list(chunked(values, len(fields))), fields).returning()
 
-    for batch in by_bytes(rows, _size, _TRANSACTION_BYTES):
+    for batch in by_bytes(rows, _size, _BATCH_BYTES):
         with store.transaction(store.begin_write) as view:
             view.insert(statement, batch)
 
