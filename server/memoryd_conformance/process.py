@@ -62,6 +62,13 @@ class ServerProcess:
         self.kill()
         raise StartFailed(self.log)
 
+    def wait_for(self, condition):
+        """Until `condition` holds for the events. The limit only ends a test that has failed."""
+        give_up_at = time.monotonic() + _START_SECONDS
+        while not condition(self.events):
+            assert time.monotonic() < give_up_at, self.log
+            time.sleep(0.02)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

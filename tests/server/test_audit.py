@@ -4,11 +4,11 @@ from datetime import datetime
 
 import pytest
 
-from memoryd_conformance.api import Api, delete, memory, patch, refused, where
+from memoryd_conformance.api import Api, delete, edge, memory, patch, refused, where
 from memoryd_conformance.process import ServerProcess
 from memoryd_server.errors import SetupError
 from memoryd_server.hooks import audit
-from support.operating import connect, serving
+from support.operating import connect, serving, until
 
 
 def lines(path):
@@ -66,6 +66,32 @@ def test_reads_and_failures_are_audited_without_any_content(audited):
         ("Restore", None, [], "OK"),
     ]
     assert (found[2]["reason"], found[3]["dry_run"]) == ("MEMORY_NOT_FOUND", True)
+    assert "hush" not in path.read_text()
+
+
+def test_a_watch_is_audited_while_it_is_open(audited):
+    api, path = audited
+
+    def watched():
+        return [(e["ids"], e["outcome"]) for e in lines(path) if e["method"] == "Watch"]
+
+    with api.watch() as watch:
+        watch.through(api.upsert(memory("a")).revision)
+        assert watched() == [([], "OPEN"), (["a"], "OPEN")]
+    until(lambda: watched()[2:] == [([], "CANCELLED")])
+
+
+def test_an_upload_is_one_line_and_no_note_or_relation_is_audited(audited):
+    api, path = audited
+    api.upsert(memory("a"), memory("b"))
+    api.upload("k", b"hush hush", chunk=2, memory_id="a")
+    api.link(edge("a", "b", "hush"))
+    api.rate("b", note="hush", rater="hush")
+    assert [(e["method"], e["ids"], e.get("keys")) for e in lines(path)[1:]] == [
+        ("Upload", ["a"], ["k"]),
+        ("Link", ["a", "b"], None),
+        ("AddFeedback", ["b"], None),
+    ]
     assert "hush" not in path.read_text()
 
 

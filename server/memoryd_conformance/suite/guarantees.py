@@ -15,6 +15,8 @@ from memoryd_conformance.api import (
     KEYWORD,
     at,
     delete,
+    edge,
+    forget,
     ids,
     memory,
     patch,
@@ -172,6 +174,47 @@ def test_isolated(api, other):
     assert answers() == before
 
 
+def furnish(api, id, label, **fields):
+    """A memory whose past, edge to "kept", feedback and artifact all hold the label."""
+    for version in ("first", "second"):
+        api.as_user(label).upsert(memory(id, f"{label} {version}"), **fields)
+    api.upsert(memory("kept", "word", [1, 1]), **fields)
+    api.link(edge(id, "kept", label), **fields)
+    api.touch(id, **fields)
+    api.rate(id, note=label, rater=label, **fields)
+    api.upload(label, label.encode() * 5000, memory_id=id, **fields)
+
+
+def test_isolated_in_history_edges_usage_upkeep_and_artifacts(api, other):
+    def answers():
+        return (
+            api.everything(),
+            api.traverse("kept", depth=3),
+            api.get("a", as_of_revision=1),
+            api.search("mine", vector=[1, 0], explain=True),
+            api.run_upkeep(dry_run=True, policy={"merge_similarity": 0.9}),
+            api.revision(),
+        )
+
+    furnish(api, "a", "mine")
+    before = answers()
+    with api.watch() as watch:
+        for call in (other.versions, other.rate, other.feedback):
+            with refused("MEMORY_NOT_FOUND", code="NOT_FOUND"):
+                call("a")
+        with refused("ARTIFACT_NOT_FOUND", code="NOT_FOUND"):
+            other.download("mine")
+        assert (other.touch("a"), other.delete_artifacts("mine"), other.traverse("a")) == (0, 0, [])
+        furnish(other, "a", "theirs")
+        other.upload("mine", b"theirs")
+        other.unlink(edge("a", "kept", "mine"))
+        other.set_policy(prune_below=1, prune_age={"nanos": 1}, metadata_schema_json='{"not": {}}')
+        assert len(other.run_upkeep().pruned_ids) == 2
+        other.drop_space("default")
+        assert answers() == before
+        assert watch.story(api.upsert(memory("b")).revision) == [["put b"]]
+
+
 def test_complete(api):
     """More than any page, batch or default limit inside the server or its backends."""
     total = 10_500
@@ -258,6 +301,36 @@ def test_erased(api, server):
     with engine.follower.select(space, EVERYTHING) as (selection, _):
         assert len(selection.all()[0]) == 1
     assert api.restore(saved, replace=True).memory_count == 4
+
+
+def test_erased_with_history_edges_feedback_and_artifacts(process):
+    server, api = process
+    erased = "deleted", "committed", "purged", "pruned"
+    with api.watch() as start:
+        for id in erased:
+            furnish(api, id, f"hush-{id}")
+    furnish(api, "dropped", "hush-dropped", space="side")
+    api.commit(patch("pruned", importance=0), forget("deleted"))
+    api.set_policy(prune_below=0.1, prune_age={"nanos": 1})
+    api.run_upkeep()
+    api.commit(delete("committed"))
+    api.purge(where("id", eq="purged"))
+    api.drop_space("side")
+    last = api.delete("deleted").revision
+
+    files = [file for file in server.data.glob("*") if file.is_file()]
+    assert [file.name for file in files if b"hush" in file.read_bytes()] == []
+    assert ids(api.traverse("kept", depth=3)) == ["kept"]
+    assert api.edges() == api.artifacts() == api.get("deleted", as_of_revision=2) == []
+    for call in (api.versions, api.feedback):
+        with refused("MEMORY_NOT_FOUND", code="NOT_FOUND"):
+            call("deleted")
+    with api.watch(token=start.token) as watch:
+        told = {event for events in watch.story(last) for event in events}
+    assert told == {"put kept", *(f"deleted {id}" for id in erased)}
+    api.upsert(memory("deleted"))
+    assert "hush" not in str(api.everything())
+    assert api.get("deleted")[0].usage.ByteSize() == 0
 
 
 def test_portable(api):

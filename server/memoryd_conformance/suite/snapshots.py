@@ -5,9 +5,27 @@ import io
 
 import pytest
 
+from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotBlock
-from memoryd_conformance.api import KEYWORD, at, delete, ids, memory, put, refused, text, where
+from memoryd_conformance.api import (
+    KEYWORD,
+    at,
+    delete,
+    edge,
+    forget,
+    ids,
+    link,
+    memory,
+    patch,
+    put,
+    refused,
+    revert,
+    supersede,
+    text,
+    where,
+)
+from memoryd_conformance.past import aged, days, inherit
 from memoryd_conformance.threads import meanwhile
 from memoryd_server.engine import snapshot_file
 
@@ -25,6 +43,47 @@ def test_a_snapshot_restores_whole_into_another_tenant(api, other):
     assert ids(other.search("drink")) == ids(api.search("drink")) == ["b", "a"]
     other.upsert(text("c", "coffee"))
     assert ids(other.search("coffee", mode=KEYWORD)) == ["c"]
+
+
+def test_a_snapshot_carries_history_edges_usage_policies_and_artifacts(api, other):
+    inherit(api, aged("faded", 10), aged("a", 0), aged("old", 0, ttl=days(9), expire_time=at(5e9)))
+    api.as_user("ann").commit(patch("a", content="second", pinned=True), forget("old"))
+    api.commit(supersede("old", memory("new")), link("a", "new", "part_of", 0.1))
+    api.touch("a", "old")
+    api.rate("a", False, note="first")
+    api.as_user("bob").rate("a", score=0.3)
+    api.upload("attached", bytes(range(256)) * 20_000, memory_id="a")
+    api.upload("empty", b"", mime_type="text/plain")
+    api.set_policy(decay_half_life=days(10), metadata_schema_json='{"required": ["n"]}')
+    api.run_upkeep()
+    api.create_space("files")
+    api.upload("alone", space="files")
+    other.restore(api.save())
+
+    for space in ("", "files"):
+        assert other.everything(space) == api.everything(space)
+    assert [version.revision for version in other.versions("a")] == [1, 0]
+    for order in (pb.LIST_ORDER_IMPORTANCE, pb.LIST_ORDER_ACCESS_TIME):
+        assert ids(other.list(order=order)) == ids(api.list(order=order))
+    assert ids(other.search(vector=[1, 0])) == ["faded", "a", "new"]
+    moment = api.versions("a")[1].update_time
+    assert other.get("a", as_of_time=moment)[0].content == "text"
+    with refused("SCHEMA_VIOLATION"):
+        other.upsert(memory())
+    other.set_policy()
+    assert other.upsert(memory(content="second"), dedupe={"equal_text": True}).ids == ["a"]
+    other.touch("faded")
+    other.commit(revert("a", 1))
+    assert [(m.content, m.importance) for m in other.get("faded", "a")] == [("text", 0.5)] * 2
+
+
+def test_a_tenant_that_holds_only_an_artifact_is_not_empty(api):
+    saved = api.save()
+    api.upload("k")
+    with refused("TENANT_NOT_EMPTY", code="FAILED_PRECONDITION"):
+        api.restore(saved)
+    api.restore(saved, replace=True)
+    assert api.artifacts() == []
 
 
 def test_an_empty_tenant_has_a_snapshot(api, other):
@@ -94,6 +153,18 @@ BAD_BLOCKS = {
     "vector size": [SPACE, SnapshotBlock(memories=[stored("b", vector=[1, 2, 3])])],
     "metadata": [SPACE, SnapshotBlock(memories=[stored("b", metadata_json="{")])],
     "no times": [SPACE, SnapshotBlock(memories=[Memory(id="b", content="x")])],
+    "edge to nothing": [SPACE, SnapshotBlock(edges=[edge("a", "b")])],
+    "version of nothing": [SPACE, SnapshotBlock(versions=[stored("b")])],
+    "feedback on nothing": [
+        SPACE,
+        SnapshotBlock(feedback=[{"id": "b", "feedback": {"success": True}}]),
+    ],
+    "policy": [SnapshotBlock(space={"name": "default"}, policy={"merge_similarity": 0.1})],
+    "bytes of no artifact": [SPACE, SnapshotBlock(chunk=b"x")],
+    "artifact's checksum": [
+        SPACE,
+        SnapshotBlock(artifact={"key": "k", "size": 1, "sha256": "0" * 64}, chunk=b"x"),
+    ],
     "unpacked size": [SPACE, SnapshotBlock(memories=[stored("b", content="x" * 2**25)])],
 }
 
