@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from memoryd import Edge
+
 ROW = '{"id": "007", "content": "Zoë"}\n'
 
 
@@ -29,23 +31,27 @@ def test_bad_rows_are_reported_by_line_and_cause_and_the_others_are_stored(memor
         b'{"content": "cut': "JSON",
         b"[1]": "not an object",
         b'{"content": "caf\xe9"}': "--encoding",
-        b'{"content": "x", "tags": "a,b"}': "tags",
+        b'{"content": "x", "tags": {"a": 1}}': "tags",
         b'{"content": "x", "create_time": "01/02/2024"}': "create_time",
         b'{"content": "x", "importance": 9}': "importance",
         b'{"content": "x", "metadata": 0}': "metadata",
-        b'{"content": "x", "Scope": "/a"}': "'scope'",
+        b'{"remark": "x"}': "--map content=",
         b'{"content": "x", "team": 1, "metadata": {"team": 2}}': "team",
         b'{"content": "other", "id": "007"}': "earlier row",
     }
     # The filler puts the bad rows in a later batch than the first.
     filler = [b'{"content": "%s"}' % (b"word " * 2000)] * 20
     file.write_bytes(b"\n".join([ROW.encode(), *filler, *bad, b'{"content": "last"}']))
-    result = memoryd("import", file, "--json", status=1)
+    result = memoryd("import", file, "--json", "--encoding", "utf-8", status=1)
     causes = reports(result.stderr)
     assert sorted(causes) == list(range(23, 33))
     for line, expected in enumerate(bad.values(), 23):
         assert expected in causes[line]
-    assert json.loads(result.stdout) == {"imported_count": 22, "rejected_count": 10}
+    assert json.loads(result.stdout) == {
+        "imported_count": 22,
+        "rejected_count": 10,
+        "rejects_file": "memoryd-rejects.jsonl",
+    }
     assert (client.count(), client.get("007").content) == (22, "Zoë")
 
 
@@ -55,14 +61,68 @@ def test_other_keys_are_kept_as_metadata_and_named_once(memoryd, client):
     assert client.get("1").metadata == {"team": "a"}
 
 
-@pytest.mark.parametrize(
-    ("encoding", "options"), [("utf-8-sig", []), ("utf-16", ["--encoding", "utf-16"])]
-)
-def test_files_saved_on_windows_are_read(memoryd, client, file, encoding, options):
-    file.write_text(ROW + "\n", encoding, newline="\r\n")
-    result = memoryd("import", file, *options)
+def test_a_file_saved_on_windows_is_read_without_a_remark(memoryd, client, file):
+    file.write_text(ROW + "\n", "utf-16", newline="\r\n")
+    result = memoryd("import", file)
     assert (result.stdout, result.stderr) == ("Imported 1 memory.\n", "")
     assert client.get("007").content == "Zoë"
+
+
+def test_the_rejects_file_is_harmless_text_and_imports_once_mended(memoryd, client, tmp_path):
+    table = "id,content,importance,created\n1,北京\x1b[2J\x9b,9,\n2,b,1,01/02/2024 10:00\n"
+    assert memoryd("import", "-", input=table, status=1).stderr.replace("\n", "").isprintable()
+    rejects = tmp_path / "memoryd-rejects.jsonl"
+    text = rejects.read_text("utf-8")
+    assert ("北京" in text, text.replace("\n", "").isprintable()) == (True, True)
+    assert sorted(json.loads(line)["line"] for line in text.splitlines()) == [2, 3]
+
+    memoryd("import", rejects, "--rejects", rejects, status=2)
+    memoryd("import", rejects, status=1)
+    assert rejects.read_text("utf-8") == text
+    rejects.write_text(text.replace('"9"', '"0.9"'), "utf-8")
+    memoryd("import", rejects, "--day-first", "--timezone", "+01:00")
+    assert client.get("1").importance == 0.9
+    assert client.get("2").create_time.isoformat() == "2024-02-01T09:00:00+00:00"
+
+
+def test_a_dry_run_shows_the_first_rows_checks_all_and_writes_nothing(memoryd, client, tmp_path):
+    table = "Remark;importance\n" + "text;0,5\n" * 20 + "last;9\n"
+    options = ["--dry-run", "--json", "--map", "content=remark", "--scope", "/old"]
+    result = memoryd("import", "-", *options, input=table, status=1)
+    shown = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(each["content"], each["scope"]) for each in shown] == [("text", "/old")] * 10
+    assert "<stdin>:22: importance" in result.stderr
+    assert (client.count(), list(tmp_path.iterdir())) == (0, [])
+
+
+def test_importing_again_changes_nothing(memoryd, client):
+    rows = '{"content": "same"}\n{"content": "same"}\n{"role": "user", "content": "same"}'
+    memoryd("import", "-", input=rows)
+    before = list(client.list())
+    memoryd("import", "-", input=rows)
+    assert (len(before), list(client.list())) == (3, before)
+
+
+def test_edges_wait_for_their_memories_and_travel_with_an_export(memoryd, client, tenant):
+    rows = [
+        {"type": "relation", "from": "a", "to": "b", "relationType": "uses"},
+        {"type": "relation", "from": "a", "to": "gone", "relationType": "uses"},
+        *({"type": "entity", "name": name, "entityType": "tool"} for name in "ab"),
+    ]
+    result = memoryd("import", "-", input="\n".join(map(json.dumps, rows)), status=1)
+    assert result.stdout.startswith("Imported 2 memories and 1 edge. Rejected 1 row")
+    assert "<stdin>:2: " in result.stderr
+    memoryd("import", "-", "--tenant", f"{tenant}-copy", input=memoryd("export").stdout)
+    copied = client.with_options(tenant=f"{tenant}-copy").edges()
+    assert list(copied) == [Edge("a", "b", "uses")]
+    assert len(memoryd("export", "--where", "id=a").stdout.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "option", ["--map=body", "--format=xml", "--timezone=Mars", "--encoding=hex", "--delimiter=ab"]
+)
+def test_a_wrong_option_is_named(memoryd, option):
+    assert option.partition("=")[0] in memoryd("import", "-", option, input="", status=2).stderr
 
 
 def test_a_missing_file_stops_the_import_before_it_stores_anything(memoryd, client, file):

@@ -1,93 +1,141 @@
-"""Sends the rows of files to a server, and accounts for each of them."""
+"""Sends what the readers find to a server, and accounts for every row."""
 
-import sys
+import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
 
-import msgspec
-
-from memoryd import Client, InvalidArgumentError
-from memoryd_server.cli.jsonl import Row, read_rows
+from memoryd import Client, InvalidArgumentError, NotFoundError
+from memoryd.edges import encode_edge
+from memoryd.memories import decode_memory, encode_memory
+from memoryd_server.cli.jsonl import to_record
 from memoryd_server.cli.output import note
+from memoryd_server.errors import Failure
+from memoryd_server.importing.columns import SERVER_FIELDS
+from memoryd_server.importing.entries import Entry
+from memoryd_server.importing.rejects import Rejects
+from memoryd_server.importing.rows import Row, Spool
+from memoryd_server.model import memories
 
-_STANDARD_INPUT = Path("-")
-_NAMED_KEYS = 20
+_SHOWN_NOTES = 40
+_SHOWN_REJECTIONS = 100
+_EDGES_A_CALL = 500
+# A position in a batch means nothing to the owner of a file.
+_BATCH_PLACE = re.compile(r"\A(memories|edges)\[\d+\][ :.]*")
+
+
+class Notes:
+    """Shows each remark once, and not so many that they bury the bad rows."""
+
+    def __init__(self) -> None:
+        self._shown: set[str] = set()
+
+    def __call__(self, remark: str) -> None:
+        gist = remark.partition("note: ")[2] if "--encoding" not in remark else remark
+        if gist not in self._shown and len(self._shown) <= _SHOWN_NOTES:
+            self._shown.add(gist)
+            note(remark if len(self._shown) <= _SHOWN_NOTES else "note: no more notes are shown")
 
 
 class Import:
     """One run of `memoryd import`. A bad row is reported as it is found, and the rest go on."""
 
-    def __init__(self, paths: Sequence[Path], encoding: str) -> None:
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise InvalidArgumentError(f"--encoding {encoding!r} is not known") from None
+    def __init__(self, entries: Iterable[Entry], rejects: Rejects | None) -> None:
         self.imported = 0
+        self.linked = 0
+        self.repeated = 0
+        self.skipped = 0
         self.rejected = 0
-        self._paths = paths
-        self._encoding = encoding
-        # A name that is mistyped stops the run here, before anything is stored.
-        sizes = [0 if path == _STANDARD_INPUT else _size(path) for path in paths]
-        self._total_bytes = sum(sizes) if all(sizes) else 0
-        # The file, line and bytes read so far of each row that awaits its acknowledgement.
-        self._in_flight: deque[tuple[str, int, int]] = deque()
-        # Hashes, so that a million rows take little memory whatever their size.
-        self._row_by_id: dict[int, int] = {}
-        self._named_keys: set[str] = set()
+        self.rejects = rejects
+        self._entries = entries
+        # An edge needs both its memories, which may come after it.
+        self._edges = Spool()
 
-    def run(self, client: Client, progress: Callable[[int, int], None]) -> None:
-        for batch in client.upsert_batches(self._memories(), skip_invalid=True):
-            places = [self._in_flight.popleft() for _ in batch.ids]
+    def run(self, client: Client, progress: Callable[[int], None]) -> None:
+        in_flight: deque[Entry] = deque()
+
+        def sent() -> Iterator[dict[str, Any]]:
+            for entry, fields in self._memories():
+                in_flight.append(entry)
+                yield fields
+
+        for batch in client.upsert_batches(sent(), skip_invalid=True):
+            entries = [in_flight.popleft() for _ in batch.ids]
             for rejection in batch.rejections:
-                file, line, _ = places[rejection.index - batch.start]
-                self._reject(file, line, rejection.message)
+                self._reject(entries[rejection.index - batch.start], rejection.message)
             self.imported += len(batch.ids) - len(batch.rejections)
-            progress(places[-1][2], self._total_bytes)
+            progress(entries[-1].position)
+        edges = self._waiting_edges()
+        while some := list(islice(edges, _EDGES_A_CALL)):
+            self._link(client, some)
 
-    def _memories(self) -> Iterator[dict[str, Any]]:
-        bytes_read = 0
-        for path in self._paths:
-            file = "<stdin>" if path == _STANDARD_INPUT else str(path)
-            with self._open(path) as lines:
-                for row in read_rows(lines):
-                    bytes_read += row.size
-                    if problem := row.problem or self._conflict(row):
-                        self._reject(file, row.line, problem)
-                        continue
-                    self._name_new_keys(file, row)
-                    self._in_flight.append((file, row.line, bytes_read))
-                    yield row.fields
+    def rehearse(self) -> Iterator[dict[str, Any]]:
+        """Each memory as it would be stored, after the checks that need no server."""
+        for entry, fields in self._memories():
+            try:
+                message = encode_memory(fields)
+                memories.normalise(message)
+            except (InvalidArgumentError, Failure) as error:
+                self._reject(entry, error.message)
+                continue
+            self.imported += 1
+            record = to_record(decode_memory(message, with_vectors=True))
+            unset = [*SERVER_FIELDS] + ["create_time"] * ("create_time" not in fields)
+            yield {name: value for name, value in record.items() if name not in unset}
+        for entry in self._waiting_edges():
+            try:
+                encode_edge(entry.row.record)
+                self.linked += 1
+            except InvalidArgumentError as error:
+                self._reject(entry, error.message)
 
-    def _open(self, path: Path) -> TextIO:
-        source = sys.stdin.fileno() if path == _STANDARD_INPUT else path
-        # With surrogateescape, a byte that does not decode spoils only its own line.
-        return open(
-            source, encoding=self._encoding, errors="surrogateescape", closefd=source is path
-        )
+    def _memories(self) -> Iterator[tuple[Entry, dict[str, Any]]]:
+        for entry in self._entries:
+            row = entry.row
+            if row.is_skipped:
+                self.skipped += 1
+                note(f"{_place(entry)}: {row.problem}")
+            elif row.problem:
+                self._reject(entry, row.problem)
+            elif entry.fields is None:
+                self.repeated += 1
+            elif row.is_edge:
+                self._edges.add(row.holding((entry.file, entry.fields)))
+            else:
+                yield entry, entry.fields
 
-    def _conflict(self, row: Row) -> str:
-        id = row.fields.get("id")
-        if not (id and isinstance(id, str)):
-            return ""
-        digest = hash(msgspec.json.encode(row.fields, order="sorted"))
-        if self._row_by_id.setdefault(hash(id), digest) == digest:
-            return ""
-        return f"an earlier row has the id {id!r:.60} and other fields; this one would replace it"
+    def _waiting_edges(self) -> Iterator[Entry]:
+        for row in self._edges:
+            file, edge = row.record
+            yield Entry(file, Row(row.line, row.offset, edge))
 
-    def _name_new_keys(self, file: str, row: Row) -> None:
-        for key in row.moved_to_metadata:
-            if key not in self._named_keys and len(self._named_keys) < _NAMED_KEYS:
-                self._named_keys.add(key)
-                note(f"{file}:{row.line}: note: {key!r:.60} is not a field, so it goes in metadata")
+    def _link(self, client: Client, edges: list[Entry]) -> None:
+        """A call is all or nothing, so halving finds the edges at fault."""
+        try:
+            client.link_many([each.row.record for each in edges])
+            self.linked += len(edges)
+        except (InvalidArgumentError, NotFoundError) as error:
+            if len(edges) == 1:
+                self._reject(edges[0], error.message)
+            else:
+                self._link(client, edges[: len(edges) // 2])
+                self._link(client, edges[len(edges) // 2 :])
 
-    def _reject(self, file: str, line: int, cause: str) -> None:
+    def _reject(self, entry: Entry, cause: str) -> None:
         self.rejected += 1
-        note(f"{file}:{line}: {cause}")
+        cause = _BATCH_PLACE.sub("", cause)
+        if self.rejects:
+            try:
+                self.rejects.add(entry.file, entry.row.line, cause, entry.row.record)
+            except OSError as error:
+                note(f"note: {self.rejects.path}: {error.strerror}; --rejects names another file")
+                self.rejects = None
+        if self.rejected <= _SHOWN_REJECTIONS or not self.rejects:
+            note(f"{_place(entry)}: {cause}")
+        elif self.rejected == _SHOWN_REJECTIONS + 1:
+            note(f"note: further bad rows are listed only in {self.rejects.path}")
 
 
-def _size(path: Path) -> int:
-    if path.is_dir():
-        raise InvalidArgumentError(f"{path} is a folder; name the files in it")
-    return path.stat().st_size
+def _place(entry: Entry) -> str:
+    return f"{entry.file}:{entry.row.line}" if entry.row.line else entry.file

@@ -1,0 +1,173 @@
+"""Reads CSV and TSV, as spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from memoryd_server.importing.columns import NESTED, assign, spelling
+from memoryd_server.importing.rows import (
+    ROW_CHARACTERS,
+    TOO_LONG,
+    Row,
+    Unreadable,
+    shown,
+    until_failure,
+)
+from memoryd_server.importing.settings import Settings
+from memoryd_server.importing.text import FENCE, Text
+
+_DELIMITERS = ",;\t|"
+# The delimiter of a table with one column: a character that text does not hold.
+_NO_DELIMITER = "\x1f"
+_SAMPLE_CHARACTERS = 8192
+_HEADER_ROWS = 30
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,])[0-9]{1,20}([eE][-+]?[0-9]{1,2})?")
+_GROUPED = re.compile(
+    r"(-?[1-9][0-9]{0,2}([.,'\xa0\u202f])[0-9]{3}(?:\2[0-9]{3}){0,3})(?:(?!\2)[.,]([0-9]{1,9}))?"
+)
+_FLAGS = {"true": True, "false": False}
+
+
+def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
+    delimiter = delimiter or _delimiter_of(text.head)
+    rows = until_failure(_cells(text, delimiter))
+    top = list(islice(rows, _HEADER_ROWS))
+    if all(row.problem for row in top):
+        yield from chain(top, rows)
+        return
+    place = _header_place(top, settings)
+    if place:
+        settings.note(f"{text.name}:{top[place].line}: note: the lines above are taken as a title")
+    header = top[place].record
+    names = _names(header)
+    width = max(number for number, cell in enumerate(header, 1) if cell)
+    verbatim = {*assign(names, settings).values()}
+    verbatim |= {name for name in names if spelling(name) in map(spelling, settings.text_columns)}
+    typed = [name for name in names if name not in verbatim]
+    numbers = _Numbers(text.name, delimiter, settings)
+
+    for row in chain(top[place + 1 :], rows):
+        cells = row.record
+        if row.problem:
+            yield row
+        elif len(cells) < width or any(cells[len(names) :]):
+            yield row.holding(delimiter.join(cells)).refused(
+                f"the row has {len(cells)} cells and the header has {width}; "
+                "a cell that holds the delimiter or a line break needs quotes"
+            )
+        elif cells != header:
+            record: dict[str, Any] = {
+                name: cell or None for name, cell in zip(names, cells, strict=False)
+            }
+            for name in typed:
+                if cell := record.get(name):
+                    record[name] = numbers.value(name, cell)
+            yield row.holding(record)
+        else:
+            settings.note(f"{text.name}: note: rows that repeat the header are passed over")
+
+
+def _delimiter_of(head: str) -> str:
+    from clevercsv.detect import Detector
+
+    sample = head[:_SAMPLE_CHARACTERS].replace("\0", "")
+    dialect = Detector().detect(sample, delimiters=list(_DELIMITERS))
+    return (dialect and dialect.delimiter) or _NO_DELIMITER
+
+
+def _cells(text: Text, delimiter: str) -> Iterator[Row]:
+    """The rows that hold something, each as a list of cells."""
+    taken: list[str] = []
+    characters = row_start = 0
+    line = 1
+
+    def lines() -> Iterator[str]:
+        nonlocal characters
+        for each in text.lines():
+            taken.append(each)
+            characters += len(each)
+            if characters - row_start > ROW_CHARACTERS:
+                raise Unreadable(f"{TOO_LONG}; is a quote left open?", line)
+            yield each
+
+    csv.field_size_limit(2 * ROW_CHARACTERS)
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        taken.clear()
+        line, row_start = reader.line_num + 1, characters
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error:
+            extent = f", up to line {reader.line_num}" if reader.line_num > line else ""
+            cause = f"a quote is left open or is not doubled{extent}"
+            yield Row(line, text.offset(characters), "".join(taken), cause)
+        else:
+            if any(cells) and not (len(cells) == 1 and re.fullmatch(rf"{FENCE}\w*", cells[0])):
+                yield Row(line, text.offset(characters), cells)
+
+
+def _header_place(top: Sequence[Row], settings: Settings) -> int:
+    """The row that names the most fields. A title may name one, and so may a row of data."""
+    best, best_rank, widest = None, (0, 0), 0
+    for place, row in enumerate(top):
+        if row.problem:
+            continue
+        cells = [cell for cell in row.record if cell]
+        fields = assign(cells, settings)
+        rank = len(fields), len(cells)
+        stands_out = len(cells) > widest or (best is None and len(fields) > 1)
+        if stands_out and rank > best_rank and fields.keys() & {"content", "vector", "from_id"}:
+            best, best_rank = place, rank
+        widest = max(widest, len(cells))
+    if best is None:
+        raise Unreadable(
+            f"no header names the content; the table starts with {shown(top[0].record)}. "
+            "Use --map content=COLUMN, --delimiter or --format",
+            top[0].line,
+        )
+    return best
+
+
+def _names(header: Sequence[str]) -> list[str]:
+    """A name of its own for each column."""
+    names, counts = [], Counter[str]()
+    for number, cell in enumerate(header, 1):
+        counts[cell] += 1
+        names.append(cell if cell and counts[cell] == 1 else f"{NESTED}{cell or 'column'} {number}")
+    return names
+
+
+class _Numbers:
+    """Gives a cell of metadata the type that it would have in JSON."""
+
+    def __init__(self, file: str, delimiter: str, settings: Settings) -> None:
+        self._file = file
+        self._note = settings.note
+        self._is_stated = bool(settings.decimal_mark)
+        self._mark = settings.decimal_mark or ("." if delimiter == "," else "")
+
+    def value(self, column: str, cell: str) -> Any:
+        if _INTEGER.fullmatch(cell):
+            return int(cell)
+        decimal, grouped = _DECIMAL.fullmatch(cell), _GROUPED.fullmatch(cell)
+        if decimal and (decimal[2] == self._mark or not (self._mark or grouped)):
+            return float(cell.replace(",", "."))
+        if grouped:
+            whole, separator, fraction = grouped.groups()
+            if fraction or separator not in ".," or (self._is_stated and separator != self._mark):
+                digits = whole.replace(separator, "")
+                return float(f"{digits}.{fraction}") if fraction else int(digits)
+        elif not decimal:
+            return _FLAGS.get(cell.lower(), cell)
+        self._note(
+            f"{self._file}: note: {shown(column)} has numbers that can be read in two ways, and "
+            "they are kept as text; --decimal names the decimal mark"
+        )
+        return cell

@@ -1,0 +1,52 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from memoryd_server.cli.importing import Import
+from memoryd_server.importing.entries import read_entries
+from memoryd_server.importing.inputs import find_inputs
+from memoryd_server.importing.settings import Settings
+
+
+@dataclass
+class Reading:
+    memories: list
+    edges: list
+    # By line.
+    problems: dict
+    notes: str
+
+    def column(self, field):
+        return [memory.get(field) for memory in self.memories]
+
+
+@pytest.fixture
+def samples():
+    return Path(__file__).with_name("samples")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """What an import would store, from a path, text, bytes, or a list of rows as JSON Lines."""
+
+    def run(data, **options):
+        if isinstance(data, list):
+            data = "".join(json.dumps(row) + "\n" for row in data)
+        if isinstance(data, str) and not data.startswith("qdrant"):
+            data = data.encode()
+        if isinstance(data, bytes):
+            (tmp_path / "rows").write_bytes(data)
+            data = tmp_path / "rows"
+        notes = []
+        settings = Settings(notes.append, **options)
+        entries = list(read_entries(find_inputs([str(data)], settings), settings))
+        return Reading(
+            list(Import(entries, None).rehearse()),
+            [entry.fields for entry in entries if entry.row.is_edge],
+            {entry.row.line: entry.row.problem for entry in entries if entry.row.problem},
+            "\n".join(notes),
+        )
+
+    return run

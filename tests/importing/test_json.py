@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+ROWS = [
+    {"id": str(n), "content": f'Zoë "{n}" ]}} ' * 40, "metadata": {"n": 2**70 + n}}
+    for n in range(600)
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(ROWS),
+        json.dumps(ROWS, indent=2, ensure_ascii=False),
+        json.dumps({"message": "ok", "data": ROWS}, indent=1),
+        json.dumps({"notes": ROWS}),
+        "\n".join(json.dumps(row, indent=2) for row in ROWS),
+        f"// copied\n```json\n{json.dumps(ROWS, indent=2)[:-2]},\n]\n```",
+    ],
+    ids=["array", "indented", "answer", "wrapped", "jq", "copied"],
+)
+def test_every_layout_of_json_gives_the_same_memories(read, text):
+    result = read(text.encode("utf-16"))
+    assert (result.memories, result.problems) == (read(ROWS).memories, {})
+    assert result.column("metadata") == [row["metadata"] for row in ROWS]
+
+
+def test_a_bad_element_is_reported_by_its_line(read):
+    result = read('{"results": [\n{"memory": "a"},\n7,\n{"memory": "\\ud83d"},\n{"memory": "b"}]}')
+    assert (result.column("content"), sorted(result.problems)) == (["a", "b"], [3, 4])
+
+
+@pytest.mark.parametrize("start", ["[", '{"results": ['])
+def test_broken_json_is_reported_where_it_breaks(read, start):
+    result = read(start + '\n{"content": "a"},\n{"content": "b"\n{"content": "c"}]')
+    assert "not valid JSON" in result.problems[4]
+    assert result.column("content") == ["a"] * (start == "[")
+
+
+def test_a_broken_first_line_does_not_hide_the_others(read):
+    result = read('{"content": "cut\n{"content": "a"}\n{"content": "b",}\n{"content": NaN}\n')
+    assert result.column("content") == ["a"]
+    assert ("trailing comma" in result.problems[3], "NaN" in result.problems[4]) == (True, True)
+
+
+def test_a_mapping_reaches_into_an_object_and_can_free_a_column(read):
+    rows = [{"doc": {"body": "x"}, "importance": "high"}]
+    assert "--map importance=" in read(rows).problems[1]
+    [memory] = read(rows, columns={"content": "doc.body", "importance": ""}).memories
+    assert (memory["content"], memory["metadata"]["importance"]) == ("x", "high")
+
+
+def test_text_under_an_unknown_name_is_not_stored_as_a_memory_without_content(read):
+    assert "--map content=COLUMN" in read([{"id": "a", "remark": "x"}]).problems[1]
