@@ -1,5 +1,4 @@
-import subprocess
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
 
@@ -7,23 +6,8 @@ from memoryd_conformance.process import ServerProcess
 from memoryd_conformance.threads import together
 from support import plugins
 from support.operating import QDRANT_URL
-from support.postgres import Postgres
 
 INDEXES = {"embedded": "embedded"} | ({"qdrant-server": QDRANT_URL} if QDRANT_URL else {})
-
-
-class _Restartable(Postgres):
-    def _run(self, name, *arguments):
-        """Popen's `user` takes a full fork, which crashes while other threads are in gRPC."""
-        user = ["runuser", "-u", self._user, "--"] if self._user else []
-        command = [*user, self._programs / name, "-D", self._folder / "data", *arguments]
-        subprocess.run(command, check=True, cwd=self._folder, stdout=subprocess.DEVNULL)
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with closing(_Restartable()) as server:
-        yield server
 
 
 @pytest.fixture(params=INDEXES)

@@ -25,10 +25,10 @@ class Postgres:
         self.start()
 
     def _run(self, name, *arguments):
-        command = [self._programs / name, "-D", self._folder / "data", *arguments]
-        subprocess.run(
-            command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL
-        )
+        """Popen's `user` takes a full fork, which crashes while other threads are in gRPC."""
+        user = ["runuser", "-u", self._user, "--"] if self._user else []
+        command = [*user, self._programs / name, "-D", self._folder / "data", *arguments]
+        subprocess.run(command, check=True, cwd=self._folder, stdout=subprocess.DEVNULL)
 
     def start(self):
         options = f"-p {self._port} -k {self._folder} -h 127.0.0.1"

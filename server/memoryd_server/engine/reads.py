@@ -79,7 +79,8 @@ def _as_of(reader: Reader, request: pb.GetRequest) -> tuple[int | None, int | No
         return None, times.nanos(request.as_of_time)
     if not request.HasField("as_of_revision"):
         return None, None
-    if not 0 <= request.as_of_revision <= (latest := reader.revision()):
+    latest = reader.revision()
+    if not 0 <= request.as_of_revision <= latest:
         raise invalid("as_of_revision", f"must be from 0 to the tenant's revision, {latest}")
     return request.as_of_revision, None
 
