@@ -5,7 +5,7 @@ import multiprocessing
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -34,11 +34,12 @@ class _Signals:
         return self._heard in wait([self._heard, *others])
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, ready: Callable[[], None] = lambda: None) -> None:
+    """A server of one process calls `ready` once it answers."""
     logs.configure(settings.log_level, settings.log_format)
     with factory.data_folder(settings):
         if settings.workers == 1:
-            _serve(settings, None)
+            _serve(settings, None, ready)
         else:
             _supervise(settings)
 
@@ -54,7 +55,9 @@ def _announce(settings: Settings, address: str) -> None:
     )
 
 
-def _serve(settings: Settings, parent: "Connection[Any, Any] | None") -> None:
+def _serve(
+    settings: Settings, parent: "Connection[Any, Any] | None", ready: Callable[[], None]
+) -> None:
     signals = _Signals()
     # A thread that wakes from SQLite, numpy or gRPC otherwise waits up to 5 ms for a busy one.
     sys.setswitchinterval(0.0005)
@@ -62,9 +65,8 @@ def _serve(settings: Settings, parent: "Connection[Any, Any] | None") -> None:
         # Writes make many short-lived objects, and each collection would walk all the modules'.
         gc.freeze()
         gc.set_threshold(50_000)
-        if parent:
-            parent.send(None)
-        else:
+        ready()
+        if not parent:
             _announce(settings, server.address)
         # A worker's pipe closes when its parent dies, however that happens.
         signals.wait([parent] if parent else [])
@@ -75,7 +77,7 @@ def _serve(settings: Settings, parent: "Connection[Any, Any] | None") -> None:
 def _work(settings: Settings, parent: "Connection[Any, Any]") -> None:
     logs.configure(settings.log_level, settings.log_format)
     try:
-        _serve(settings, parent)
+        _serve(settings, parent, lambda: parent.send(None))
     except SetupError as error:
         parent.send(str(error))
 

@@ -23,6 +23,7 @@ from memoryd.feedback import Credited, Feedback
 from memoryd.filters import Field, Filter, all_of, any_of, in_scope, none_of
 from memoryd.graph import Node, Walk
 from memoryd.memories import Memory
+from memoryd.modes import EmbeddedClient, embedded, local_first
 from memoryd.mutations import Delete, Forget, Link, Patch, Put, Recover, Revert, Supersede, Unlink
 from memoryd.results import (
     Acknowledgement,
@@ -56,6 +57,7 @@ __all__ = [
     "DeadlineExceededError",
     "Delete",
     "Edge",
+    "EmbeddedClient",
     "Event",
     "FailedPreconditionError",
     "Feedback",
@@ -97,6 +99,8 @@ __all__ = [
     "Watch",
     "all_of",
     "any_of",
+    "embedded",
     "in_scope",
+    "local_first",
     "none_of",
 ]

@@ -1,0 +1,79 @@
+import subprocess
+import sys
+import textwrap
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+import memoryd
+from memoryd_conformance.process import ServerProcess
+
+
+@pytest.fixture
+def spawn():
+    """Starts a script, whose standard input stays open until the test closes it or ends."""
+    with ExitStack() as stack:
+
+        def start(script, *arguments):
+            command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+            process = stack.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            )
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def centre(tmp_path_factory):
+    with ServerProcess(tmp_path_factory.mktemp("centre"), "--embedder", "none") as process:
+        yield process
+
+
+@pytest.fixture
+def own_centre(tmp_path):
+    """A server that the test may stop."""
+    with ServerProcess(tmp_path / "centre", "--embedder", "none") as process:
+        yield process
+
+
+@pytest.fixture
+def tenant():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def central(centre, tenant):
+    with memoryd.Client(centre.address, tenant=tenant) as client:
+        yield client
+
+
+@pytest.fixture
+def shards(tmp_path):
+    return tmp_path / "shards"
+
+
+@pytest.fixture
+def nowhere(tmp_path_factory):
+    """The address of a centre that is down."""
+    return f"unix:{tmp_path_factory.mktemp('s')}/none"
+
+
+@pytest.fixture
+def open_worker(shards, centre, tenant):
+    """Its workers flush only when they are told to."""
+    with ExitStack() as stack:
+
+        def start(address=None, **options):
+            defaults = {"tenant": tenant, "embedder": "none", "flush_every": None, "timeout": 60}
+            client = memoryd.local_first(shards, address or centre.address, **defaults | options)
+            return stack.enter_context(client)
+
+        yield start
+
+
+@pytest.fixture
+def worker(open_worker):
+    return open_worker()
