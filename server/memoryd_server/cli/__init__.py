@@ -24,6 +24,7 @@ COMMANDS = {
     "snapshots": ("snapshot",),
     "spaces": ("spaces",),
     "checks": ("health", "verify"),
+    "mcp": ("mcp",),
     "stores": ("migrate", "reembed"),
 }
 _WITH_SUBCOMMANDS = ("artifacts", "snapshots", "spaces")
