@@ -92,10 +92,11 @@ def test_no_request_is_an_internal_error(api, other, grpc_channel):
             )
             try:
                 list(islice(call, 1 if method.name == "Watch" else None))
-                outcomes["OK"] += 1
+                code = "OK"
             except grpc.RpcError as error:
-                assert error.code().name not in ("INTERNAL", "UNKNOWN"), (path, request)
-                outcomes[error.code().name] += 1
+                code = error.code().name
+            assert code not in ("INTERNAL", "UNKNOWN"), (path, request)
+            outcomes[code] += 1
             call.cancel()
         # Whatever was let in must also go through a snapshot.
         other.restore(api.save(), replace=True)

@@ -26,6 +26,7 @@ _MATE_WORDS = 35
 _MOST_MATES = 10
 # So many have their edges followed.
 _LINKED_SEEDS = 8
+_NO_KEYS = np.empty(0, np.int64)
 
 
 class Candidates:
@@ -57,7 +58,8 @@ class Candidates:
                 self.statistics = statistics.with_words(question.words, weights)
             arms.append(selection.matching(self.statistics, depth))
         if probe.mode != pb.SEARCH_MODE_KEYWORD:
-            arms.append(selection.nearest(self._vectors[-1], depth))
+            near = len(self._vectors) > 0
+            arms.append(selection.nearest(self._vectors[-1], depth) if near else _NO_KEYS)
         self.keys = (
             arms[0] if len(arms) == 1 else np.array([*{*np.concatenate(arms).tolist()}], int)
         )

@@ -85,7 +85,9 @@ class Peers:
             test = query.all_of(equal, query.Terms(tuple(by_scope)), live)
             with follower.select(space, test) as (selection, _):
                 self._by_text = selection.all()[0].tolist()
-        for scope, each in by_scope.items() if self._likeness.by_vector else ():
+        for scope, each in (
+            by_scope.items() if self._likeness.by_vector and space.vector_size else ()
+        ):
             with follower.select(space, query.all_of(query.Terms((scope,)), live)) as (
                 selection,
                 _,

@@ -9,7 +9,7 @@ from memoryd_server import limits
 from memoryd_server.analysis import dates
 from memoryd_server.analysis.question import Question
 from memoryd_server.engine.embedding import Embedding
-from memoryd_server.errors import invalid, over_limit
+from memoryd_server.errors import check_count, invalid, over_limit
 from memoryd_server.model import times, vectors
 from memoryd_server.model.memories import check_name
 from memoryd_server.model.records import Shape
@@ -25,9 +25,9 @@ class Probe:
     def __init__(
         self, tenant: str, request: pb.SearchRequest, shape: Shape, embedding: Embedding
     ) -> None:
-        _check_count("limit", request.limit, limits.HITS)
-        _check_count("neighbours", request.neighbours, limits.NEIGHBOURS)
-        _check_count("max_characters", request.max_characters, 2**31)
+        check_count("limit", request.limit, limits.HITS)
+        check_count("neighbours", request.neighbours, limits.NEIGHBOURS)
+        check_count("max_characters", request.max_characters, 2**31)
         check_name("query", request.query, limits.QUERY_BYTES)
         text = request.query.strip()
         self.limit = request.limit or _DEFAULT_LIMIT
@@ -60,14 +60,11 @@ class Probe:
             embedder = embedding.for_queries(tenant, shape.model)
             vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
         vectors.check("vector", vector, shape.vector_size)
-        self.vectors = vectors.unit(vector[None])
-
-
-def _check_count(field: str, count: int, limit: int) -> None:
-    if count < 0:
-        raise invalid(field, "must not be negative")
-    if count > limit:
-        raise over_limit(field, limit, "items")
+        if shape.vector_size:
+            self.vectors = vectors.unit(vector[None])
+        else:
+            # The space has no vector yet, and one that comes during the search may not fit.
+            self.pieces = None
 
 
 def _preferences(request: pb.SearchRequest) -> Preferences:

@@ -26,9 +26,9 @@ def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) ->
 
 def by_vector(records: Sequence[Record], vectors: Floats) -> Signals:
     """Only what vector mode needs, which spares reading the texts."""
-    similarity = np.full((len(records), len(vectors)), np.nan)
+    similarity = np.full((len(records), 1), np.nan)
     units, owners = unit_vectors(records)
-    if len(owners):
+    if len(owners) and len(vectors):
         np.fmax.at(similarity, owners, cosines(units, vectors))
     return {"key": np.array([record.key for record in records], np.int64), "similarity": similarity}
 

@@ -1,0 +1,109 @@
+"""Each memory's earlier versions and its feedback, both numbered from 1."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from peewee import SQL, Tuple, fn
+
+from memoryd.v1.memory_pb2 import Memory
+from memoryd.v1.snapshot_service_pb2 import SnapshotFeedback
+from memoryd_server.model import times
+from memoryd_server.model.records import Record
+from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
+from memoryd_server.stores.schema import Opinion, Version
+from memoryd_server.stores.statements import Statement
+
+_ONE = SQL("1")
+
+
+@cache
+def _newest_of(table: Any) -> Statement:
+    return lambda key, below, limit: (
+        table.select(table.number, table.body)
+        .where(table.key == key, table.number < below)
+        .order_by(table.number.desc())
+        .limit(limit)
+    )
+
+
+@cache
+def _all_of(table: Any) -> Statement:
+    return lambda end, key, number, limit: (
+        table.select(table.key, table.number, table.body)
+        .where(Tuple(table.key, table.number) > Tuple(key, number), table.key < end)
+        .order_by(table.key, table.number)
+        .limit(limit)
+    )
+
+
+def _last_version(*conditions: Any) -> Any:
+    return (
+        Version.select(Version.body).where(*conditions).order_by(Version.number.desc()).limit(_ONE)
+    )
+
+
+def _version_by_revision(key: Any, revision: Any) -> Any:
+    return _last_version(Version.key == key, Version.revision <= revision, Version.revision > ZERO)
+
+
+def _version_by_time(key: Any, time: Any) -> Any:
+    return _last_version(Version.key == key, Version.written <= time)
+
+
+def _first_version(key: Any) -> Any:
+    return _last_version(Version.key == key).order_by(Version.number)
+
+
+class Versions(Annex):
+    def add(self, records: Sequence[Record], replaced: int) -> None:
+        rows = [
+            (
+                record.key + self._shift,
+                (memory := record.memory).version,
+                memory.revision,
+                times.moment(times.nanos(memory.update_time)),
+                replaced,
+                memory.SerializeToString(),
+            )
+            for record in records
+        ]
+        self._sql.insert(insert_into(Version), rows)
+
+    def newest(self, key: int, below: int) -> Iterator[Memory]:
+        rows = self._sql.pages(_newest_of(Version), [key + self._shift], [below], slice(1))
+        return (Memory.FromString(body) for _, body in rows)
+
+    def as_of(self, key: int, revision: int | None, time: int | None) -> Memory | None:
+        if time is None:
+            return self._memory(_version_by_revision, key + self._shift, revision)
+        return self._memory(_version_by_time, key + self._shift, times.moment(time))
+
+    def first(self, key: int) -> Memory | None:
+        return self._memory(_first_version, key + self._shift)
+
+    def _memory(self, statement: Statement, *arguments: Any) -> Memory | None:
+        row = self._sql.one(statement, *arguments)
+        return Memory.FromString(row[0]) if row else None
+
+    def all(self) -> Iterator[Record]:
+        rows = self._sql.pages(_all_of(Version), [self._keys.stop], [self._keys.start, 0], slice(2))
+        return (Record(key - self._shift, Memory.FromString(body)) for key, _, body in rows)
+
+
+def _last_opinion(key: Any) -> Any:
+    return Opinion.select(fn.MAX(Opinion.number)).where(Opinion.key == key)
+
+
+class Opinions(Annex):
+    def add(self, key: int, feedback: SnapshotFeedback) -> None:
+        number = (self._sql.one(_last_opinion, key + self._shift)[0] or 0) + 1
+        self._sql.run(insert_into(Opinion), key + self._shift, number, feedback.SerializeToString())
+
+    def newest(self, key: int, below: int) -> Iterator[tuple[int, SnapshotFeedback]]:
+        rows = self._sql.pages(_newest_of(Opinion), [key + self._shift], [below], slice(1))
+        return ((number, SnapshotFeedback.FromString(body)) for number, body in rows)
+
+    def all(self) -> Iterator[SnapshotFeedback]:
+        rows = self._sql.pages(_all_of(Opinion), [self._keys.stop], [self._keys.start, 0], slice(2))
+        return (SnapshotFeedback.FromString(body) for _, _, body in rows)
