@@ -19,8 +19,8 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: Sequence[str | Path], port: int, folder: Path) -> Iterator[None]:
-    """Enters once the port takes connections. The server's log goes to a file in `folder`."""
+def serving(command: Sequence[str | Path], port: int, folder: Path) -> Iterator[int]:
+    """Gives its process id once the port takes connections. Its log goes to `folder`."""
     # Variables could change a server's defaults, or point it at someone's real store.
     environment = {
         name: value
@@ -36,7 +36,7 @@ def serving(command: Sequence[str | Path], port: int, folder: Path) -> Iterator[
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.05)
-        yield
+        yield process.pid
     finally:
         process.terminate()
         try:
