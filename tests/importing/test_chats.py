@@ -55,6 +55,11 @@ def test_parts_and_tool_calls_are_kept(read):
     ]
 
 
+def test_a_bad_message_is_reported_and_the_conversation_goes_on(read):
+    result = read([{"messages": [MESSAGES[0], [{}], *MESSAGES[1:]]}])
+    assert (len(result.memories), result.problems) == (4, {1: "the message is not an object"})
+
+
 def test_a_column_of_job_roles_makes_no_thread_unless_it_is_called_a_chat(read):
     rows = [{"role": "engineer", "content": "x"}]
     assert read(rows).column("thread") == [None]

@@ -44,6 +44,12 @@ def test_a_broken_first_line_does_not_hide_the_others(read):
     assert ("trailing comma" in result.problems[3], "NaN" in result.problems[4]) == (True, True)
 
 
+def test_a_dry_run_leaves_out_vectors_that_the_server_would_refuse(read):
+    assert read('[{"vector": [1, 0]}, {"vector": [NaN, 0]}, {"vector": [1]}]').column("vector") == [
+        [1, 0]
+    ]
+
+
 def test_a_mapping_reaches_into_an_object_and_can_free_a_column(read):
     rows = [{"doc": {"body": "x"}, "importance": "high"}]
     assert "--map importance=" in read(rows).problems[1]

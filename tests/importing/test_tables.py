@@ -44,6 +44,11 @@ def test_a_table_of_one_column_keeps_its_commas(read):
     assert read("\n".join(["content", *rows])).column("content") == rows
 
 
+def test_the_commas_of_a_title_and_of_vectors_do_not_hide_the_delimiter(read):
+    text = "My notes, as of today\n\ncontent\tvector\n" + f"a, b\t{[0.5] * 2000}\n" * 3
+    assert read(text).column("content") == ["a, b"] * 3
+
+
 def test_cells_of_metadata_get_their_json_types(read):
     text = "content,n,zip,big,ok,release,n\nx,3,007,9007199254740993,TRUE,1.10,4\n"
     assert read(text, text_columns=["release"]).column("metadata") == [

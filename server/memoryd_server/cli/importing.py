@@ -16,7 +16,6 @@ from memoryd_server.importing.columns import SERVER_FIELDS
 from memoryd_server.importing.entries import Entry
 from memoryd_server.importing.rejects import Rejects
 from memoryd_server.importing.rows import Row, Spool
-from memoryd_server.model import memories
 
 _SHOWN_NOTES = 40
 _SHOWN_REJECTIONS = 100
@@ -72,10 +71,15 @@ class Import:
 
     def rehearse(self) -> Iterator[dict[str, Any]]:
         """Each memory as it would be stored, after the checks that need no server."""
+        from memoryd_server.model import memories, vectors
+
+        size = 0
         for entry, fields in self._memories():
             try:
                 message = encode_memory(fields)
                 memories.normalise(message)
+                vectors.normalise(message, message.vector_model, size)
+                size = size or len(message.vector)
             except (InvalidArgumentError, Failure) as error:
                 self._reject(entry, error.message)
                 continue

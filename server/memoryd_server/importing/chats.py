@@ -56,7 +56,7 @@ class Chats:
         last_thread = None
         for row in chain(opening, rest):
             if row.problem or not isinstance(row.record, dict):
-                yield row
+                yield row.refused(row.problem or "the message is not an object")
                 continue
             thread = self._own(row, "thread") or name
             if last_thread not in (None, thread):

@@ -34,7 +34,7 @@ _FLAGS = {"true": True, "false": False}
 
 
 def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
-    delimiter = delimiter or _delimiter_of(text.head)
+    delimiter = delimiter or _delimiter_of(text.head, settings)
     rows = until_failure(_cells(text, delimiter))
     top = list(islice(rows, _HEADER_ROWS))
     if all(row.problem for row in top):
@@ -72,10 +72,14 @@ def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
             settings.note(f"{text.name}: note: rows that repeat the header are passed over")
 
 
-def _delimiter_of(head: str) -> str:
+def _delimiter_of(head: str, settings: Settings) -> str:
     from clevercsv.detect import Detector
 
-    sample = head[:_SAMPLE_CHARACTERS].replace("\0", "")
+    # Prose and vectors are full of commas, so the header is the best sample.
+    top = head[:_SAMPLE_CHARACTERS].replace("\0", "")
+    lines = top.split("\n")[:_HEADER_ROWS]
+    ranks = [_rank(re.split(f"[{_DELIMITERS}]", line), settings) for line in lines]
+    sample = lines[ranks.index(max(ranks))] if any(max(ranks)) else top
     dialect = Detector().detect(sample, delimiters=list(_DELIMITERS))
     return (dialect and dialect.delimiter) or _NO_DELIMITER
 
@@ -113,19 +117,25 @@ def _cells(text: Text, delimiter: str) -> Iterator[Row]:
                 yield Row(line, text.offset(characters), cells)
 
 
+def _rank(cells: Sequence[str], settings: Settings) -> tuple[int, int]:
+    """How much a row looks like a header: the fields that it names, and the cells that it fills."""
+    filled = [cell for cell in cells if cell]
+    fields = assign(filled, settings)
+    return (len(fields), len(filled)) if fields.keys() & {"content", "vector"} else (0, 0)
+
+
 def _header_place(top: Sequence[Row], settings: Settings) -> int:
-    """The row that names the most fields. A title may name one, and so may a row of data."""
+    """A title may name a field by chance, and so may a row of data, but neither is the widest."""
+    content = spelling(settings.columns.get("content") or "content")
     best, best_rank, widest = None, (0, 0), 0
     for place, row in enumerate(top):
         if row.problem:
             continue
-        cells = [cell for cell in row.record if cell]
-        fields = assign(cells, settings)
-        rank = len(fields), len(cells)
-        stands_out = len(cells) > widest or (best is None and len(fields) > 1)
-        if stands_out and rank > best_rank and fields.keys() & {"content", "vector", "from_id"}:
+        rank = named, filled = _rank(row.record, settings)
+        is_plain = named > 1 or content in map(spelling, row.record)
+        if rank > best_rank and (filled > widest or (best is None and is_plain)):
             best, best_rank = place, rank
-        widest = max(widest, len(cells))
+        widest = max(widest, sum(map(bool, row.record)))
     if best is None:
         raise Unreadable(
             f"no header names the content; the table starts with {shown(top[0].record)}. "
