@@ -40,6 +40,7 @@ class Entry(NamedTuple):
 
 SYSTEMS = {
     "memoryd": Entry("benchmarks.systems.memoryd:Memoryd", peer=False),
+    "memoryd-calls": Entry("benchmarks.systems.memoryd:MemorydCalls", peer=False),
     "chroma": Entry("benchmarks.systems.chroma:Chroma", peer=True),
 }
 

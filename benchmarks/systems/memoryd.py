@@ -16,6 +16,7 @@ _FRAME_BYTES = 10
 
 class Memoryd:
     description = f"memoryd {version('memoryd')} server, over gRPC on loopback"
+    _timeout = 60
 
     def __init__(self, folder: Path, flags: list[str]) -> None:
         port = free_port()
@@ -23,7 +24,7 @@ class Memoryd:
         options = [f"--data={folder / 'data'}", f"--listen={HOST}:{port}", *flags]
         with ExitStack() as stack:
             stack.enter_context(serving([memoryd, "serve", *options], port, folder))
-            self._client = stack.enter_context(Client(f"{HOST}:{port}"))
+            self._client = stack.enter_context(Client(f"{HOST}:{port}", timeout=self._timeout))
             # Also connects, as making a collection does for the peers.
             if self.count():
                 raise ValueError("The benchmark needs an empty store.")
@@ -53,3 +54,10 @@ class Memoryd:
 
     def close(self) -> None:
         self._running.close()
+
+
+class MemorydCalls(Memoryd):
+    """With a short timeout, the client makes a Search call for each search, as raw stubs do."""
+
+    description = f"{Memoryd.description}, with a call for each search"
+    _timeout = 10

@@ -1,29 +1,8 @@
 import os
 import subprocess
 import sys
-import uuid
 
 import pytest
-
-from memoryd import Client
-from memoryd_conformance.process import ServerProcess
-
-
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("data"), "--embedder", "none") as process:
-        yield process
-
-
-@pytest.fixture
-def tenant():
-    return uuid.uuid4().hex
-
-
-@pytest.fixture
-def client(server, tenant):
-    with Client(server.address, tenant=tenant) as client:
-        yield client
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import textwrap
-import uuid
 from contextlib import ExitStack
 
 import pytest
@@ -37,11 +36,6 @@ def own_centre(tmp_path):
     """A server that the test may stop."""
     with ServerProcess(tmp_path / "centre", "--embedder", "none") as process:
         yield process
-
-
-@pytest.fixture
-def tenant():
-    return uuid.uuid4().hex
 
 
 @pytest.fixture

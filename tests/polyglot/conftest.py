@@ -1,9 +1,6 @@
-import uuid
-
 import pytest
 
 from clients.drivers import LANGUAGES, Driver
-from memoryd_conformance.process import ServerProcess
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -14,17 +11,6 @@ def pytest_terminal_summary(terminalreporter, config):
             f"Left out {count} tests of the Go, TypeScript, Java and Rust clients: "
             "`make test-clients` runs them."
         )
-
-
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("data"), "--embedder", "none") as process:
-        yield process
-
-
-@pytest.fixture
-def tenant():
-    return uuid.uuid4().hex
 
 
 @pytest.fixture(params=LANGUAGES)

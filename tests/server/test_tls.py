@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import grpc
 import pytest
@@ -59,6 +60,17 @@ def test_a_client_ca_admits_only_the_clients_that_it_signed(files, tmp_path):
         assert outcome(secure(server, files, "client")) == "OK"
         assert outcome(secure(server, files, "stranger")) == "UNAVAILABLE"
         assert outcome(secure(server, files)) == "UNAVAILABLE"
+
+
+def test_the_commands_speak_mutual_tls(files, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "memoryd_server", *arguments, "--server", server.address]
+        return subprocess.run(command, cwd=files, capture_output=True, text=True).stdout
+
+    tls = "--ca", "server.crt", "--cert", "client.crt", "--cert-key", "client.key"
+    with serving(files, tmp_path, "--tls-client-ca", files / "client.crt") as server:
+        assert (run("count", *tls), run("health", *tls)) == ("0\n", "SERVING\n")
+        assert run("count", *tls[:2]) == run("health") == ""
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ app = typer.Typer()
 
 
 @app.command()
+@shared_options
 def health(
+    credentials: grpc.ChannelCredentials | None,
     server: Annotated[
         str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
     ] = DEFAULT_ADDRESS,
@@ -26,7 +28,10 @@ def health(
     """Succeed if the server, its store and its index are up."""
     from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-    with grpc.insecure_channel(server) as channel:
+    channel = (
+        grpc.secure_channel(server, credentials) if credentials else grpc.insecure_channel(server)
+    )
+    with channel:
         try:
             stub: Any = health_pb2_grpc.HealthStub(channel)
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=timeout)

@@ -5,9 +5,12 @@ import inspect
 import json
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
+import grpc
 import typer
 
 from memoryd import DEFAULT_ADDRESS, Client, Field, Filter, InvalidArgumentError, all_of, in_scope
@@ -32,7 +35,31 @@ class Target:
     as_json: bool
 
 
+def _credentials(
+    tls: Annotated[bool, typer.Option("--tls", envvar="MEMORYD_TLS", help="Use TLS.")] = False,
+    ca: Annotated[
+        Path | None,
+        typer.Option(envvar="MEMORYD_CA", metavar="FILE", help="Use TLS, and trust only these."),
+    ] = None,
+    cert: Annotated[
+        Path | None,
+        typer.Option(envvar="MEMORYD_CERT", metavar="FILE", help="Use TLS, with this certificate."),
+    ] = None,
+    cert_key: Annotated[
+        Path | None, typer.Option(envvar="MEMORYD_CERT_KEY", metavar="FILE", help="Its key.")
+    ] = None,
+) -> grpc.ChannelCredentials | None:
+    if bool(cert) != bool(cert_key):
+        raise InvalidArgumentError("--cert and --cert-key go together")
+    if not (tls or ca or cert):
+        return None
+    return grpc.ssl_channel_credentials(
+        *(f.read_bytes() if f else None for f in (ca, cert_key, cert))
+    )
+
+
 def _target(
+    credentials: grpc.ChannelCredentials | None,
     server: Annotated[
         str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
     ] = DEFAULT_ADDRESS,
@@ -49,7 +76,9 @@ def _target(
         bool, typer.Option("--json", envvar="MEMORYD_JSON", help="Print JSON Lines.")
     ] = False,
 ) -> Target:
-    client = Client(server, space=space, timeout=timeout, retry_for=_RETRY_SECONDS)
+    client = Client(
+        server, credentials=credentials, space=space, timeout=timeout, retry_for=_RETRY_SECONDS
+    )
     if user is not None:
         client = client.with_options(user=user)
     return Target(client if tenant is None else client.with_options(tenant=tenant), space, as_json)
@@ -118,30 +147,38 @@ def _fields(
 
 
 _GROUPS: dict[str, Callable[..., Any]] = {
+    "credentials": _credentials,
     "fields": _fields,
     "selection": _selection,
     "target": _target,
 }
 
 
-def shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replaces the parameters `target`, `selection` and `fields` with their options."""
-    parameters = inspect.signature(command).parameters
-    groups = {
-        name: inspect.signature(make).parameters
-        for name, make in _GROUPS.items()
-        if name in parameters
+def _options(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Its parameters, with each that names a group replaced by that group's options."""
+    parameters = inspect.signature(function).parameters
+    own = [each for name, each in parameters.items() if name not in _GROUPS]
+    groups = (make for name, make in _GROUPS.items() if name in parameters)
+    return own + [each for make in groups for each in _options(make)]
+
+
+def _arguments(function: Callable[..., Any], given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _GROUPS[name](**_arguments(_GROUPS[name], given)) if name in _GROUPS else given[name]
+        for name in inspect.signature(function).parameters
     }
 
+
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replaces parameters such as `target` and `selection` with their options."""
+
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        for name, options in groups.items():
-            arguments[name] = _GROUPS[name](**{option: arguments.pop(option) for option in options})
-        with arguments["target"].client:
+    def run(**given: Any) -> None:
+        arguments = _arguments(command, given)
+        with arguments["target"].client if "target" in arguments else nullcontext():
             command(**arguments)
 
-    shown = [each for name, each in parameters.items() if name not in groups]
-    shown += [each for options in groups.values() for each in options.values()]
+    shown = _options(command)
     run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in shown}
     return run
