@@ -10,7 +10,7 @@ PROTOS := $(sort $(wildcard protos/memoryd/v1/*.proto))
 STUBS := clients/python
 CONTRACT := server/memoryd_server/rpc/contract.binpb
 
-.PHONY: run test bench bench-recall fit-ranking lint generate check-generated lock
+.PHONY: run test bench bench-import bench-recall fit-ranking lint generate-python lock
 
 run: .venv/.run
 	$(BIN)/memoryd serve $(ARGS)
@@ -20,6 +20,9 @@ test: .venv/.dev
 
 bench: .venv/.run .tools/peers/.synced
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-import: .venv/.dev
+	$(BIN)/python -m benchmarks.importing $(ARGS)
 
 bench-recall: .venv/.run .tools/peers/.synced
 	$(BIN)/python -m benchmarks.recall "$(or $(DATA),$(error Give DATA=DIR))" $(ARGS)
@@ -35,22 +38,17 @@ lint: .venv/.lint
 	$(BIN)/buf format --diff --exit-code
 
 # The descriptor set keeps the protos' comments, for reflection to serve.
-generate: $(UV)
+generate-python: $(UV)
 	$(PROTOC) --python_out=$(STUBS) --mypy_out=quiet:$(STUBS) \
 		--descriptor_set_out=$(CONTRACT) --include_source_info $(PROTOS)
 	$(PROTOC) --grpc_python_out=$(STUBS) --mypy_grpc_out=quiet:$(STUBS) \
 		$(filter %_service.proto,$(PROTOS))
 
-check-generated:
-	rm -f $(STUBS)/memoryd/v1/*_pb2*
-	$(MAKE) generate
-	@test -z "$$(git status --porcelain $(STUBS)/memoryd/v1 $(CONTRACT) | tee /dev/stderr)" \
-		|| { echo "The stubs are stale: run 'make generate' and commit the result."; exit 1; }
-
 # Keeps the pinned versions, unless ARGS=--upgrade.
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev --group lint pyproject.toml --output-file requirements.lock $(ARGS)
+		$(addprefix --extra ,conformance edge parquet postgres redis s3) \
+		--group dev --group lint pyproject.toml --output-file requirements.lock $(ARGS)
 
 .venv/.run: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
@@ -73,3 +71,6 @@ lock: $(UV)
 $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install --quiet 'uv>=0.14,<0.15'
+
+include clients/clients.mk
+include tests/frameworks/frameworks.mk

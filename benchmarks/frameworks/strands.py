@@ -14,6 +14,7 @@ from strands.vended_memory_stores.test_memory_store import TestMemoryStore
 from benchmarks.frameworks.contest import Store, Texts
 from memoryd import Client, Memory
 from memoryd.frameworks.strands import MemorydStorage, MemorydStore
+from memoryd.frameworks.strands.files import to_memory
 
 _NAME = "notes"
 
@@ -45,13 +46,11 @@ def storages(texts: Texts, client: Client, folder: Path) -> Iterator[Store]:
         (folder / _NAME / key).write_bytes(data)
     theirs = LocalFileStorage(str(folder)).namespace(_NAME)
     ours = MemorydStorage(client).namespace(_NAME)
-
-    async def fill() -> None:
-        await asyncio.gather(*(ours.write(key, data) for key, data in files.items()))
-
+    client.with_options(space="strands-storage").upsert(
+        to_memory(client, f"{_NAME}/{key}", data) for key, data in files.items()
+    )
     with asyncio.Runner() as loop:
         yield _store("LocalFileStorage", FileMemoryStore(name=_NAME, storage=theirs), loop)
-        loop.run(fill())
         yield _store("memoryd", FileMemoryStore(name=_NAME, storage=ours), loop)
 
 

@@ -28,11 +28,17 @@ _ARTIFACT = "artifact"
 _LAST_CHARACTER = "\U0010ffff"
 
 
-def write(client: Client, key: str, data: bytes) -> None:
+def to_memory(client: Client, key: str, data: bytes) -> Memory:
+    """Uploads the artifact, if the value needs one."""
     text = data[:_TEXT_BYTES].decode(errors="replace")
     memory = Memory(_heading(key) + text, id=key, scope=_ROOT + split(key)[0], pinned=True)
     if len(data) > _TEXT_BYTES or text.encode() != data:
         memory.metadata[_ARTIFACT] = client.put_artifact(data).key
+    return memory
+
+
+def write(client: Client, key: str, data: bytes) -> None:
+    memory = to_memory(client, key, data)
     try:
         _replace(client, key, memory)
     except InvalidArgumentError:
