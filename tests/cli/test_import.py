@@ -103,6 +103,14 @@ def test_importing_again_changes_nothing(memoryd, client):
     assert (len(before), list(client.list())) == (3, before)
 
 
+def test_a_transcript_is_exported_in_its_order(memoryd):
+    contents = [f"turn {number}" for number in range(30)]
+    messages = [{"role": "user", "content": content} for content in contents]
+    memoryd("import", "-", input=json.dumps({"messages": messages}))
+    exported = memoryd("export").stdout
+    assert [json.loads(line)["content"] for line in exported.splitlines()] == contents
+
+
 def test_edges_wait_for_their_memories_and_travel_with_an_export(memoryd, client, tenant):
     rows = [
         {"type": "relation", "from": "a", "to": "b", "relationType": "uses"},

@@ -17,6 +17,8 @@ class Reading:
     # By line.
     problems: dict
     notes: str
+    # With those that the server's checks refuse.
+    rejected: int
 
     def column(self, field):
         return [memory.get(field) for memory in self.memories]
@@ -42,11 +44,13 @@ def read(tmp_path):
         notes = []
         settings = Settings(notes.append, **options)
         entries = list(read_entries(find_inputs([str(data)], settings), settings))
+        job = Import(entries, None)
         return Reading(
-            list(Import(entries, None).rehearse()),
+            list(job.rehearse()),
             [entry.fields for entry in entries if entry.row.is_edge],
             {entry.row.line: entry.row.problem for entry in entries if entry.row.problem},
             "\n".join(notes),
+            job.rejected,
         )
 
     return run

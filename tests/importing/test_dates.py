@@ -58,3 +58,7 @@ def test_a_time_without_a_zone_is_in_the_stated_one(read):
 def test_a_time_is_never_guessed(read, time):
     result = read(rows(time))
     assert (result.memories, result.problems[1].startswith("created_at")) == ([], True)
+
+
+def test_rows_that_have_expired_already_do_not_vanish_unremarked(read):
+    assert "has passed" in read([{"content": "x", "expires_at": "2001-01-01"}]).notes

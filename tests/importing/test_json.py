@@ -59,3 +59,10 @@ def test_a_mapping_reaches_into_an_object_and_can_free_a_column(read):
 
 def test_text_under_an_unknown_name_is_not_stored_as_a_memory_without_content(read):
     assert "--map content=COLUMN" in read([{"id": "a", "remark": "x"}]).problems[1]
+
+
+@pytest.mark.parametrize("depth", [700, 100_000])
+def test_a_row_that_is_nested_without_end_is_reported(read, depth):
+    nest = "[" * depth + "]" * depth
+    result = read(f'{{"results": [\n{{"content": "a", "nest": {nest}}}]}}')
+    assert (result.memories, result.rejected) == ([], 1)

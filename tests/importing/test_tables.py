@@ -49,6 +49,12 @@ def test_the_commas_of_a_title_and_of_vectors_do_not_hide_the_delimiter(read):
     assert read(text).column("content") == ["a, b"] * 3
 
 
+def test_a_table_that_was_written_without_quoting_takes_an_option(read):
+    text = 'id\tcontent\n1\t"Tea" she said\n'
+    assert "--no-quotes" in read(text).problems[2]
+    assert read(text, has_quotes=False).column("content") == ['"Tea" she said']
+
+
 def test_cells_of_metadata_get_their_json_types(read):
     text = "content,n,zip,big,ok,release,n\nx,3,007,9007199254740993,TRUE,1.10,4\n"
     assert read(text, text_columns=["release"]).column("metadata") == [

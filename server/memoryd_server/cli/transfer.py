@@ -67,6 +67,9 @@ def import_files(
     ] = None,
     encoding: Annotated[str, _option(metavar="NAME", help="Such as utf-16 or cp1252.")] = "",
     delimiter: Annotated[str, _option(metavar="CHARACTER", help="Between a table's cells.")] = "",
+    no_quotes: Annotated[
+        bool, _option("--no-quotes", help="A table's quotation marks are part of its text.")
+    ] = False,
     decimal: Annotated[str, _option(metavar=".|,", help="A table's decimal mark.")] = "",
     text_columns: Annotated[
         list[str] | None,
@@ -96,6 +99,7 @@ def import_files(
         text_columns=text_columns or (),
         encoding=_encoding(encoding),
         delimiter=delimiter,
+        has_quotes=not no_quotes,
         decimal_mark=decimal,
         timezone=_zone(timezone),
         day_first=day_first,

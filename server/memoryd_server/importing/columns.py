@@ -1,5 +1,6 @@
 """Which column fills which field."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -30,7 +31,7 @@ _OTHER_NAMES = {
 @lru_cache(maxsize=4096)
 def spelling(name: str) -> str:
     """The same for "Create Time", "createTime" and "create_time"."""
-    return "".join(filter(str.isalnum, name)).casefold() or name
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name))).casefold() or name
 
 
 _SPELLINGS = {

@@ -6,7 +6,7 @@ mem0 and Strands need nothing here: their rows are plain, with other names for t
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from memoryd_server.importing.columns import NESTED, OWNERS
+from memoryd_server.importing.columns import NESTED, OWNERS, spelling
 from memoryd_server.importing.rows import BadRow, Row, items, shown, unspooled
 from memoryd_server.importing.settings import Settings
 
@@ -111,12 +111,13 @@ def _mcp(row: Row, settings: Settings) -> Iterable[Row]:
 
 def _openmemory(row: Row, settings: Settings) -> Iterator[Row]:
     for each in _backup_rows(row) if "memories" in row.record else [unspooled(row)]:
-        state = str(each.record.get("state")).strip().lower()
+        state = spelling(str(each.record.get("state")))
         if state == "deleted":
             each.is_skipped = True
             each.problem = f"skipped: {shown(each.record.get('id'))} was deleted in OpenMemory"
         elif state in ("paused", "archived"):
             each.record["forgotten"] = True
+            settings.note(f"note: OpenMemory's {state} rows are stored as forgotten")
         yield each
 
 

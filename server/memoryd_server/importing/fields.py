@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -66,6 +67,8 @@ class Fields:
                 record[column] = value
         if "content" not in fields:
             self._check_without_content(row, layout, fields)
+        if "expire_time" in fields and fields["expire_time"] <= datetime.now(UTC):
+            self._note("there are rows whose expire_time has passed, which no call will return")
         if layout.others:
             fields["metadata"] = _metadata(record, layout, fields.get("metadata", {}))
         if layout.owners or self._settings.scope:

@@ -28,6 +28,8 @@ def read(member: Member, settings: Settings) -> Iterator[Row]:
             yield from tables.read(text, "\t" if format == "tsv" else settings.delimiter, settings)
     except UnicodeError as error:
         raise Unreadable(f"the file is not valid text; name its --encoding ({error})") from None
+    except RecursionError:
+        raise Unreadable("a row is nested too deeply") from None
 
 
 def _format_of(head: str) -> str:

@@ -21,6 +21,7 @@ class Settings:
     text_columns: Collection[str] = ()
     encoding: str = ""
     delimiter: str = ""
+    has_quotes: bool = True
     decimal_mark: str = ""
     timezone: tzinfo = UTC
     day_first: bool | None = None

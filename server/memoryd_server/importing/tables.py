@@ -35,7 +35,7 @@ _FLAGS = {"true": True, "false": False}
 
 def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
     delimiter = delimiter or _delimiter_of(text.head, settings)
-    rows = until_failure(_cells(text, delimiter))
+    rows = until_failure(_cells(text, delimiter, settings.has_quotes))
     top = list(islice(rows, _HEADER_ROWS))
     if all(row.problem for row in top):
         yield from chain(top, rows)
@@ -84,7 +84,7 @@ def _delimiter_of(head: str, settings: Settings) -> str:
     return (dialect and dialect.delimiter) or _NO_DELIMITER
 
 
-def _cells(text: Text, delimiter: str) -> Iterator[Row]:
+def _cells(text: Text, delimiter: str, has_quotes: bool) -> Iterator[Row]:
     """The rows that hold something, each as a list of cells."""
     taken: list[str] = []
     characters = row_start = 0
@@ -100,7 +100,13 @@ def _cells(text: Text, delimiter: str) -> Iterator[Row]:
             yield each
 
     csv.field_size_limit(2 * ROW_CHARACTERS)
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        lines(),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
     while True:
         taken.clear()
         line, row_start = reader.line_num + 1, characters
@@ -110,7 +116,7 @@ def _cells(text: Text, delimiter: str) -> Iterator[Row]:
             return
         except csv.Error:
             extent = f", up to line {reader.line_num}" if reader.line_num > line else ""
-            cause = f"a quote is left open or is not doubled{extent}"
+            cause = f"a quote is left open or is not doubled{extent} (--no-quotes takes it as text)"
             yield Row(line, text.offset(characters), "".join(taken), cause)
         else:
             if any(cells) and not (len(cells) == 1 and re.fullmatch(rf"{FENCE}\w*", cells[0])):
