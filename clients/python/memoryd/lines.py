@@ -26,10 +26,13 @@ class _Line:
         self.ends_at = time.monotonic() + _LIFE_SECONDS
         self.settings = headers, timeout
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._answers: Iterator[pb.SearchManyResponse] = channel.stream_stream(
-            "/memoryd.v1.MemoryService/SearchMany",
-            response_deserializer=pb.SearchManyResponse.FromString,
-        )(_requests(self._outbox, self.ends_at), metadata=headers, timeout=timeout)
+        method: grpc.StreamStreamMultiCallable[bytes, pb.SearchManyResponse] = (
+            channel.stream_stream(
+                "/memoryd.v1.MemoryService/SearchMany",
+                response_deserializer=pb.SearchManyResponse.FromString,
+            )
+        )
+        self._answers = method(_requests(self._outbox, self.ends_at), timeout, headers)
 
     def ask(self, request: pb.SearchRequest) -> list[pb.SearchResponse] | None:
         self._outbox.put(pb.SearchManyRequest(search=request).SerializeToString())
