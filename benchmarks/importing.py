@@ -83,6 +83,8 @@ def _with_vectors(rows: Rows, folder: Path, rounds: int) -> Iterator[Result]:
         for id, text, vector in zip(rows.ids, rows.texts, rows.vectors, strict=True):
             file.write(msgspec.json.encode({"id": id, "content": text, "vector": vector.tolist()}))
             file.write(b"\n")
+    parquet.write_table(table.slice(0, 1), folder / "warm-up.parquet")
+    _command(folder / "warm-up.parquet", HOST, "--dry-run")
     raw = "Raw Upsert stream"
     works = {
         raw: partial(_stream, [_request(batch) for batch in rows.batches(_BATCH)]),
@@ -164,10 +166,12 @@ def _stream(requests: list[bytes], address: str) -> Run:
         return Run(time.perf_counter() - start)
 
 
-def _command(path: Path, address: str) -> Run:
+def _command(path: Path, address: str, *flags: str) -> Run:
     """From the start of the process to its end."""
-    command = [str(_MEMORYD), "import", str(path), f"--server={address}"]
+    command = [str(_MEMORYD), "import", str(path), f"--server={address}", *flags]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("MEMORYD_")}
+    # As where pip installed it, no run but the first compiles the modules.
+    environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(path.parent / "pyc")}
     start = time.perf_counter()
     used = subprocess.check_output(
         [sys.executable, "-S", "-c", _MEASURED, *command], env=environment, cwd=path.parent

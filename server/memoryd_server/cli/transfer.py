@@ -1,5 +1,6 @@
 """The commands `import` and `export`."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Sequence
@@ -81,6 +82,9 @@ def import_files(
     ] = None,
 ) -> None:
     """Store the memories in files. Bad rows are reported, and the others are stored."""
+    # numpy only holds vectors here. Its threads would spin, on cores that a local server needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
     from memoryd_server.cli.importing import Import, Notes
     from memoryd_server.importing.entries import read_entries
     from memoryd_server.importing.inputs import find_inputs
