@@ -184,7 +184,7 @@ class _Shelf:
         self._rows = Column(order.astype(np.int32))
         self._alive = Column(np.ones(len(order), bool))
         self._dead = 0
-        self.scan = Scan()
+        self.scan = Scan.in_background(self.documents.vectors.values)
 
 
 def _locked(

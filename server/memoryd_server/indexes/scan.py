@@ -1,6 +1,7 @@
 """Finds the nearest unit vectors: a SIMD scan of 4-bit codes, then exact scores for the best."""
 
 import math
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import faiss
@@ -24,6 +25,8 @@ _FIRST_DEPTH = 160
 # The share of hits that a search may expect to miss.
 _MISSED_SHARE = 0.005
 
+_BACKGROUND = ThreadPoolExecutor(1, "codes")
+
 
 class Scan:
     """Codes for the rows of a matrix that only grows."""
@@ -31,8 +34,27 @@ class Scan:
     def __init__(self) -> None:
         self._codes: Any = None
         self._trained_on = 0
+        self._coming: Future[Scan] | None = None
+
+    @classmethod
+    def in_background(cls, matrix: Floats) -> "Scan":
+        """Searches are exact until its codes are ready, instead of waiting for them."""
+
+        def build() -> Scan:
+            built = cls()
+            built.follow(matrix)
+            return built
+
+        scan = cls()
+        scan._coming = _BACKGROUND.submit(build)
+        return scan
 
     def follow(self, matrix: Floats) -> None:
+        if self._coming:
+            if not self._coming.done():
+                return
+            built, self._coming = self._coming.result(), None
+            self._codes, self._trained_on = built._codes, built._trained_on
         if matrix.size <= _EXACT_NUMBERS or len(matrix) < _LONGEST_TAIL:
             return
         # Training again as the space grows keeps the codes close to data that drifts.
@@ -56,6 +78,8 @@ class Scan:
         self, matrix: Floats, allowed: Mask, vector: Floats, limit: int
     ) -> tuple[Rows, Floats]:
         """Allowed rows in any order, among them the `limit` nearest, with their exact scores."""
+        if self._coming:
+            self.follow(matrix)
         count = int(np.count_nonzero(allowed))
         if self._codes is not None and count * len(vector) > _PICKED_NUMBERS:
             coded = self._codes.ntotal
