@@ -142,7 +142,7 @@ def refused(reason, *words, code="INVALID_ARGUMENT"):
 
 class Api:
     def __init__(self, channel, tenant):
-        self.tenant = tenant
+        self.channel, self.tenant = channel, tenant
         self.memories = MemoryServiceStub(channel)
         self.admin = AdminServiceStub(channel)
         self.snapshots = SnapshotServiceStub(channel)

@@ -330,9 +330,11 @@ class _Machine(RuleBasedStateMachine):
         self.agrees()
 
 
-def test_every_read_agrees_with_a_model_after_any_run_of_operations(grpc_channel):
+def test_every_read_agrees_with_a_model_after_any_run_of_operations(process):
+    """On a server of its own: an index that scans would slow down on the other tests' data."""
+    _, api = process
     run_state_machine_as_test(
-        seed(1)(lambda: _Machine(grpc_channel)),
+        seed(1)(lambda: _Machine(api.channel)),
         settings=settings(
             max_examples=10,
             stateful_step_count=25,
