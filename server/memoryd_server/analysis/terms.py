@@ -90,7 +90,8 @@ class Flat:
 
     def _add_texts(self, field: str, memories: Sequence[Memory]) -> None:
         values = list(map(attrgetter(field), memories))
-        present = list(compress(range(len(values)), values))
+        if not (present := list(compress(range(len(values)), values))):
+            return
         rows_of: dict[str, list[int]] = {}
         if field == "tags":
             for row in present:
@@ -102,7 +103,7 @@ class Flat:
         self.terms.update(
             zip(map(equal(field, "").__add__, rows_of), rows_of.values(), strict=True)
         )
-        if present and field not in ALWAYS_THERE:
+        if field not in ALWAYS_THERE:
             self.terms[field] = present
         if field == "content":
             for text, rows in rows_of.items():

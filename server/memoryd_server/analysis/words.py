@@ -3,7 +3,7 @@
 import struct
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import chain, filterfalse, repeat
+from itertools import chain, repeat
 
 import numpy as np
 import regex
@@ -44,7 +44,6 @@ MINOR = 1
 # One character of unspaced text, whose pairs of characters are words too.
 CHARACTER = 2
 FLAGS = MINOR | CHARACTER
-NONE: Hashes = np.empty(0, np.uint64)
 
 _SOURCE = 0x9E3779B97F4A7C14
 
@@ -86,8 +85,7 @@ class Chunks(dict[str, bytes]):
 
     def learn(self, chunks: Iterable[str]) -> None:
         """Works out all the plain words among these at once, without a Python call for each."""
-        new = filterfalse(self.__contains__, chunks)
-        cores = set(map(str.strip, new, repeat(_OUTER_MARKS))) - _STOP_WORDS
+        cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
         plain = list(filter(str.isascii, filter(str.isalnum, cores)))
         stems = map(str.encode, self._stemmer.stemWords(plain))
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~np.uint64(
@@ -125,7 +123,8 @@ def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes,
     """Every word of each text in turn, and the row of the text that it came from."""
     known = Chunks() if known is None else known
     split = [_fold(text).split() for text in texts]
-    known.learn(chain.from_iterable(split))
+    if not known:
+        known.learn(set(chain.from_iterable(split)))
     packed = list(map(known.pack, split))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)

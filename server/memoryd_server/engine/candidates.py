@@ -34,7 +34,8 @@ class Candidates:
 
     def __init__(self, selection: Selection, selector: Selector, probe: Probe, depth: int) -> None:
         self._selection, self._selector, self._probe = selection, selector, probe
-        self._vectors, self._words = probe.vectors, words.NONE
+        self._vectors = probe.vectors
+        self._words: words.Hashes | None = None
         self.fusion: Fusion | None = None
         self.pulls: list[associations.Pull] = []
         self._read: dict[int, Record] = {}
@@ -103,7 +104,7 @@ class Candidates:
 
     def _stored(self, keys: Sequence[int]) -> Signals:
         records = self._passing(keys)
-        if self._known is None and not self._probe.question:
+        if self._words is None:
             return signals.by_vector(records, self._vectors)
         documents = Documents(records)
         return signals.measure(documents, np.arange(len(documents)), self._vectors, self._words)

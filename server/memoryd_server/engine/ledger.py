@@ -56,7 +56,8 @@ class Entry:
 
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self.now = time.time_ns()
+        # Most clients' times go no finer than microseconds.
+        self.now = time.time_ns() // 1000 * 1000
         self.changes: list[Change] = []
         self.retired: list[Space] = []
         # Spaces whose loose artifacts are to be erased after the transaction.

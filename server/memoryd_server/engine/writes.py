@@ -1,11 +1,10 @@
 """Upsert, Commit, Link, Unlink, Delete and Purge."""
 
-import copy
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -214,4 +213,4 @@ class Writes:
 
 def _copy(request: M) -> M:
     """A plan changes its memories, and may have to be made again."""
-    return copy.deepcopy(request)
+    return cast(M, request.FromString(request.SerializeToString()))

@@ -281,6 +281,6 @@ class _Selection:
         return keys[signals.best(totals[holders], keys, limit)]
 
     @_locked
-    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> signals.Signals:
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> signals.Signals:
         rows = self._shelf.rows(keys)
         return signals.measure(self._documents, rows[self._mask[rows]], vectors, words)

@@ -21,7 +21,7 @@ _TRAINING_ROWS = 2048
 # The newest rows are scanned exactly until there are enough to be worth coding.
 _LONGEST_TAIL = 128
 _CODED_AT_ONCE = 8192
-_FIRST_DEPTH = 160
+_FIRST_DEPTH = 176
 # The share of hits that a search may expect to miss.
 _MISSED_SHARE = 0.005
 
@@ -69,6 +69,8 @@ class Scan:
         size = sample.shape[1]
         # Distance orders unit vectors as cosine does, and is not misled by a mean that all share.
         codes = faiss.IndexPQFastScan(size, size // _NUMBERS_PER_CODE, 4, faiss.METRIC_L2)
+        # Collects the best in a reservoir, which is quicker than a heap at these depths.
+        codes.implem = 13
         codes.pq.cp.niter = 6
         codes.pq.cp.min_points_per_centroid = 1
         codes.train(sample)

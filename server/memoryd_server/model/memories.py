@@ -1,6 +1,8 @@
 """Checks a memory, and fills in what its writer may leave out."""
 
 import os
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
@@ -30,42 +32,49 @@ def check_name(field: str, name: str, limit: int = limits.NAME_BYTES) -> None:
         raise over_limit(field, limit, "bytes")
 
 
+def _check_tags(field: str, tags: Sequence[str]) -> None:
+    if len(tags) > limits.TAGS:
+        raise over_limit(field, limits.TAGS, "tags")
+    for tag in tags:
+        if not tag:
+            raise invalid(field, "must not hold an empty tag")
+        check_name("a tag", tag)
+
+
+def _check_importance(field: str, importance: float) -> None:
+    if not 0 <= importance <= 1:
+        raise invalid(field, f"must be from 0 to 1, not {importance}")
+
+
+# Each runs only where its field is set.
+_CHECKS: dict[str, Callable[[str, Any], None]] = {
+    **dict.fromkeys(_NAMES, check_name),
+    "content": lambda field, text: check_name(field, text, limits.CONTENT_BYTES),
+    "tags": _check_tags,
+    "importance": _check_importance,
+    "metadata_json": lambda _, text: metadata.check(text),
+    "create_time": times.check,
+    "expire_time": times.check,
+    "ttl": lambda _, ttl: usage.check_ttl(ttl),
+    "usage": lambda _, given: usage.normalise(given),
+}
+
+
 def normalise(memory: Memory) -> None:
     """Checks each field but the vectors, which depend on the space, and sets the defaults."""
-    tags = memory.tags[:]
-    names = "".join((memory.id, memory.kind, memory.source, memory.thread, *tags))
-    if len((names + memory.vector_model + memory.superseded_by).encode()) > limits.NAME_BYTES:
-        for field in _NAMES:
-            check_name(field, getattr(memory, field))
-        for tag in tags:
-            check_name("a tag", tag)
-    if len(tags) > limits.TAGS:
-        raise over_limit("tags", limits.TAGS, "tags")
-    if "" in tags:
-        raise invalid("tags", "must not hold an empty tag")
-    check_name("content", memory.content, limits.CONTENT_BYTES)
-
+    for descriptor, value in memory.ListFields():
+        if check := _CHECKS.get(descriptor.name):
+            check(descriptor.name, value)
     scope = memory.scope
     memory.scope = scopes.normalise("scope", scope) if scope else scopes.ROOT
     if not memory.HasField("importance"):
         memory.importance = _IMPORTANCE.get(memory.kind, _OTHER_IMPORTANCE)
-    elif not 0 <= memory.importance <= 1:
-        raise invalid("importance", f"must be from 0 to 1, not {memory.importance}")
-    if text := memory.metadata_json:
-        metadata.check(text)
-    if memory.HasField("create_time"):
-        times.check("create_time", memory.create_time)
-    if memory.HasField("expire_time"):
-        times.check("expire_time", memory.expire_time)
-    if memory.HasField("ttl"):
-        usage.check_ttl(memory)
-    if memory.HasField("usage"):
-        usage.normalise(memory.usage)
 
 
 def check_whole(memory: Memory) -> None:
     """Checks a memory as it is about to be stored."""
     if not (memory.content or memory.vector or memory.metadata_json):
         raise invalid("content", "is empty, and there is no vector or metadata either")
-    if memory.ByteSize() > limits.MEMORY_BYTES:
+    # All its other fields together cannot come to the limit.
+    if memory.extra_vectors and memory.ByteSize() > limits.MEMORY_BYTES:
         raise over_limit("the memory, with its vectors,", limits.MEMORY_BYTES, "bytes")

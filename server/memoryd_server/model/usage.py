@@ -3,6 +3,8 @@
 import math
 import struct
 
+from google.protobuf.duration_pb2 import Duration
+
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.memory_pb2 import Memory, Usage
 from memoryd_server.errors import invalid
@@ -27,8 +29,7 @@ def normalise(usage: Usage) -> None:
     _rate(usage)
 
 
-def check_ttl(memory: Memory) -> None:
-    ttl = memory.ttl
+def check_ttl(ttl: Duration) -> None:
     if not 0 < ttl.seconds * times.SECOND + ttl.nanos <= _LONGEST_TTL:
         raise invalid("ttl", "must be positive, and at most 1,000 years")
 

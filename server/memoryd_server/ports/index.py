@@ -36,7 +36,7 @@ class Selection(Protocol):
     def matching(self, statistics: Statistics, limit: int) -> KeyArray:
         """The keys with the highest BM25 score, best first, of those that hold a word."""
 
-    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes) -> Signals | None:
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> Signals | None:
         """Of those keys that are selected. None has the engine measure them from the store.
 
         An index that gives signals is asked again inside a read of the store, so must not

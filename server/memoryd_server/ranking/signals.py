@@ -17,7 +17,10 @@ from memoryd_server.model.vectors import Floats
 Signals = dict[str, NDArray[Any]]
 
 
-def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) -> Signals:
+def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes | None) -> Signals:
+    """Without words, only what vector mode needs."""
+    if words is None:
+        return {"key": documents["key"][rows], "similarity": documents.similarity(rows, vectors)}
     signals = documents.take(rows)
     signals["similarity"] = documents.similarity(rows, vectors)
     signals["word_counts"] = documents.word_counts(rows, words)
@@ -25,7 +28,7 @@ def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes) ->
 
 
 def by_vector(records: Sequence[Record], vectors: Floats) -> Signals:
-    """Only what vector mode needs, which spares reading the texts."""
+    """As `measure` without words, and without reading the texts."""
     similarity = np.full((len(records), 1), np.nan)
     units, owners = unit_vectors(records)
     if len(owners) and len(vectors):

@@ -84,9 +84,10 @@ class Memory(Model):
     expires = BigIntegerField(null=True)
     # The space, thread, create_time and key, packed to sort in that order. Null outside a thread.
     spot = BlobField(null=True)
-    # The space, `usage.rank` and the key, packed likewise, for List's two other orders.
-    by_importance = BlobField(index=True)
-    by_access = BlobField(index=True)
+    # The space, `usage.rank` and the key, packed likewise, for List's two other orders. Null at
+    # the usual rank, where the key alone gives the order: most writes then touch neither index.
+    by_importance = BlobField(null=True)
+    by_access = BlobField(null=True)
     # The Memory message.
     body = BlobField()
 
@@ -96,7 +97,8 @@ class Memory(Model):
 
 
 Memory.add_index(Memory.space, Memory.expires, Memory.id, where=Memory.expires.is_null(False))
-Memory.add_index(Memory.spot, where=Memory.spot.is_null(False))
+for _field in (Memory.spot, Memory.by_importance, Memory.by_access):
+    Memory.add_index(_field, where=_field.is_null(False))
 
 
 class Tally(Model):

@@ -87,7 +87,8 @@ class SqlStore(ABC):
         committing = False
         try:
             with self.connection():
-                self.database.execute_sql(begin)
+                connection = self.database.connection()
+                connection.execute(begin)
                 view = Transaction(self.compiler, tenant)
                 try:
                     try:
@@ -95,9 +96,9 @@ class SqlStore(ABC):
                     finally:
                         view.finish()
                     committing = begin != self.begin_read
-                    self.database.execute_sql("COMMIT")
+                    connection.execute("COMMIT")
                 except BaseException:
-                    self.database.connection().rollback()
+                    connection.rollback()
                     raise
         except Exception as error:
             if failure := self.translate(error, committing):

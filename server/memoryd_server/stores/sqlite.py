@@ -49,6 +49,11 @@ _PRAGMAS = {
 # Primary result codes, from sqlite.org/rescode.html.
 _BUSY, _LOCKED, _READONLY, _IOERR, _CORRUPT, _FULL, _CANTOPEN, _NOTADB = 5, 6, 8, 10, 11, 13, 14, 26
 
+# The driver otherwise looks for adaptation methods on each such value, which takes longer than
+# storing it.
+pysqlite3.register_adapter(bytes, bytes)
+pysqlite3.register_adapter(type(None), dict[None, None]().get)
+
 
 class SqliteStore(SqlStore):
     begin_read = "BEGIN"

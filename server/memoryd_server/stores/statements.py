@@ -49,7 +49,7 @@ class Compiler:
     def run(self, statement: Statement, arguments: Sequence[Any]) -> Any:
         text, order = self._compile(statement, len(arguments))
         values = arguments if order is None else [arguments[position] for position in order]
-        return self._database.execute_sql(text, values)
+        return self._database.connection().execute(text, values)
 
 
 # Every value in a statement must be an argument or SQL text.
@@ -157,8 +157,13 @@ def _ranked(field: Any, start: Any, before: Any, limit: Any) -> Any:
     return earlier.order_by(field.desc()).limit(limit)
 
 
-by_importance = partial(_ranked, Memory.by_importance)
-by_access = partial(_ranked, Memory.by_access)
+def _unranked(field: Any, start: Any, before: Any, limit: Any) -> Any:
+    earlier = Memory.select(*_RECORD).where(Memory.key >= start, Memory.key < before)
+    return earlier.where(field.is_null()).order_by(Memory.key.desc()).limit(limit)
+
+
+by_importance = partial(_ranked, Memory.by_importance), partial(_unranked, Memory.by_importance)
+by_access = partial(_ranked, Memory.by_access), partial(_unranked, Memory.by_access)
 
 
 def expired(space: Any, now: Any, expires: Any, id_: Any, limit: Any) -> Any:

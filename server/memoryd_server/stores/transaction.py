@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -25,6 +26,11 @@ _NO_TAG = b""
 _NUMBER = struct.Struct(">I")
 _SPOT = struct.Struct(">IQQQ")
 _RANK = struct.Struct(">IQQ")
+_USUAL_IMPORTANCE = 0.5
+_USUAL_RANKS = {
+    o: usage.rank(o, Memory(importance=_USUAL_IMPORTANCE))
+    for o in (LIST_ORDER_IMPORTANCE, LIST_ORDER_ACCESS_TIME)
+}
 _THREAD_BYTES = struct.calcsize(">IQ")
 
 
@@ -41,6 +47,20 @@ def _row_of(space: Space) -> list[Any]:
 def _packed(space: Space, spot: threads.Spot) -> bytes:
     thread, created, key = spot
     return _SPOT.pack(space.number, thread, created - _LOWEST, key)
+
+
+def _packed_rank(space: Space, rank: int, key: int) -> bytes:
+    return _RANK.pack(space.number, rank - _LOWEST, key)
+
+
+def _ranks(space: Space, record: Record) -> tuple[bytes | None, ...]:
+    memory = record.memory
+    if memory.importance == _USUAL_IMPORTANCE and not memory.HasField("usage"):
+        return None, None
+    ranks = ((usage.rank(order, memory), usual) for order, usual in _USUAL_RANKS.items())
+    return tuple(
+        None if rank == usual else _packed_rank(space, rank, record.key) for rank, usual in ranks
+    )
 
 
 def _subtree(scope: str) -> tuple[bytes, bytes]:
@@ -107,11 +127,18 @@ class Transaction(Cursors):
     def ranked(
         self, space: Space, order: ListOrder.ValueType, after: tuple[int, int] | None
     ) -> Iterator[Record]:
-        rank, key = after or (_HIGHEST, _HIGHEST)
-        statement = sql.by_importance if order == LIST_ORDER_IMPORTANCE else sql.by_access
-        before = _RANK.pack(space.number, rank - _LOWEST, key)
-        rows = self.pages(statement, [_NUMBER.pack(space.number)], [before], slice(2, 3))
-        return self._records(space, rows)
+        ranked, unranked = sql.by_importance if order == LIST_ORDER_IMPORTANCE else sql.by_access
+        place, usual, keys = after or (_HIGHEST, 0), _USUAL_RANKS[order], space.keys
+
+        def between(low: bytes, high: tuple[int, int]) -> Iterator[Any]:
+            return self.pages(ranked, [low], [_packed_rank(space, *high)], slice(2, 3))
+
+        parts = [between(_packed_rank(space, usual, 0), place)]
+        if place[0] >= usual:
+            before = place[1] if place[0] == usual else keys.stop
+            parts.append(self.pages(unranked, [keys.start], [before], slice(1)))
+        parts.append(between(_NUMBER.pack(space.number), min(place, (usual, 0))))
+        return self._records(space, chain(*parts))
 
     def oldest(self, space: Space) -> Iterator[Record]:
         rows = self.pages(sql.oldest, [space.number], (_HIGHEST, b""), slice(2, 4))
@@ -204,7 +231,7 @@ class Transaction(Cursors):
             gone = {record.key for record in old}.difference(record.key for record in new)
             self.run_among(sql.erase_memories, [], sorted(gone))
             annexes.Eraser(self, space).erase_for(sorted(gone))
-        prefix, pack, rank = _NUMBER.pack(space.number), _RANK.pack, usage.rank
+        prefix = _NUMBER.pack(space.number)
         rows = [
             (
                 record.key,
@@ -213,8 +240,7 @@ class Transaction(Cursors):
                 -times.created(memory),
                 times.expires(memory),
                 _packed(space, threads.spot(record)) if memory.thread else None,
-                pack(space.number, rank(LIST_ORDER_IMPORTANCE, memory) - _LOWEST, record.key),
-                pack(space.number, rank(LIST_ORDER_ACCESS_TIME, memory) - _LOWEST, record.key),
+                *_ranks(space, record),
                 memory.SerializeToString(),
             )
             for record in new
