@@ -58,7 +58,7 @@ class Scan:
         if matrix.size <= _EXACT_NUMBERS or len(matrix) < _LONGEST_TAIL:
             return
         # Training again as the space grows keeps the codes close to data that drifts.
-        if len(matrix) > 8 * self._trained_on:
+        if len(matrix) > 32 * self._trained_on:
             self._train(matrix)
         if len(matrix) - self._codes.ntotal > _LONGEST_TAIL:
             for start in range(self._codes.ntotal, len(matrix), _CODED_AT_ONCE):
