@@ -120,6 +120,20 @@ def test_fresh(api):
     together(write_then_read, range(4))
 
 
+def test_fresh_after_many_searches_of_an_unchanged_space(api):
+    changes = [
+        (lambda: api.upsert(memory("a")), [1, 0], ["a"]),
+        (lambda: api.upsert(memory("b")), [1, 0], ["a", "b"]),
+        (lambda: api.restore(api.save(), replace=True), [1, 0], ["a", "b"]),
+        (lambda: api.drop_space("default"), [1, 0], []),
+        (lambda: api.upsert(memory("c")), [1, 0], ["c"]),
+        (lambda: (api.drop_space("default"), api.upsert(memory("d", vector=[1]))), [1], ["d"]),
+    ]
+    for change, vector, expected in changes:
+        change()
+        assert [ids(api.search(vector=vector)) for _ in range(4)] == [expected] * 4
+
+
 def test_once(api):
     first = api.upsert(memory(), request_id="r")
     assert together(lambda _: api.upsert(memory(), request_id="r"), range(4)) == [first] * 4

@@ -1,17 +1,19 @@
 """Search: the index proposes, ranking orders, and the store supplies the memories."""
 
 import time
+from contextlib import suppress
 
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine import hits, matches
 from memoryd_server.engine.candidates import Candidates
 from memoryd_server.engine.embedding import Embedding
-from memoryd_server.engine.follower import Follower, changed_since
+from memoryd_server.engine.follower import Follower, changed_since, current
 from memoryd_server.engine.hits import Found
 from memoryd_server.engine.names import find_space
 from memoryd_server.engine.probe import Probe
 from memoryd_server.engine.scoring import Scoring
+from memoryd_server.errors import Failure
 from memoryd_server.model.records import Shape, Space
 from memoryd_server.ports.store import Store
 
@@ -19,6 +21,11 @@ from memoryd_server.ports.store import Store
 _DEPTH = 48
 # Diversity chooses among this many times the limit.
 _DIVERSE_AMONG = 4
+_MOST_SEEN = 1024
+
+
+class _Changed(Exception):
+    pass
 
 
 class Search:
@@ -26,19 +33,49 @@ class Search:
         self._store = store
         self._follower = follower
         self._embedding = embedding
+        # Each space as its last search found it, and whether the one before found the same.
+        self._seen: dict[tuple[str, str], tuple[Space, bool]] = {}
 
     def pages(self, tenant: str, request: pb.SearchRequest) -> list[pb.SearchResponse]:
         selector = Selector(request.filter, time.time_ns(), for_search=not request.include_hidden)
-        with self._store.read(tenant) as reader:
-            space = find_space(reader, request.space)
+        name = tenant, request.space
+        seen, steady = self._seen.pop(name, (None, False))
+        pages = None
+        if steady:
+            # This spares a read. The one that fetches the hits shows whether the space changed.
+            with suppress(Failure, _Changed):
+                space, pages = seen, self._pages(tenant, seen, selector, request, assumed=True)
+        if pages is None:
+            with self._store.read(tenant) as reader:
+                space = find_space(reader, request.space)
+            pages = self._pages(tenant, space, selector, request, assumed=False)
+        if space and not space.unsettled:
+            if len(self._seen) >= _MOST_SEEN:
+                self._seen.clear()
+            self._seen[name] = space, space == seen
+        return pages
+
+    def _pages(
+        self,
+        tenant: str,
+        space: Space | None,
+        selector: Selector,
+        request: pb.SearchRequest,
+        assumed: bool,
+    ) -> list[pb.SearchResponse]:
         space = None if space and space.unsettled else space
         shape = space.shape if space else Shape(self._embedding.model, 0)
         probe = Probe(tenant, request, shape, self._embedding)
-        found = self._find(space, selector, probe, request) if space else []
+        found = self._find(space, selector, probe, request, assumed) if space else []
         return hits.pages(found, probe.mode, request)
 
     def _find(
-        self, space: Space, selector: Selector, probe: Probe, request: pb.SearchRequest
+        self,
+        space: Space,
+        selector: Selector,
+        probe: Probe,
+        request: pb.SearchRequest,
+        assumed: bool,
     ) -> list[Found]:
         wanted = probe.limit * (_DIVERSE_AMONG if probe.preferences.diversity else 1)
         depth = wanted if probe.mode == pb.SEARCH_MODE_VECTOR else max(wanted, _DEPTH)
@@ -47,7 +84,9 @@ class Search:
             with matches.select_exactly(self._store, self._follower, space, selector) as (s, at):
                 candidates = Candidates(s, selector, probe, depth)
                 with self._store.read(space.tenant) as reader:
-                    latest, changed = changed_since(reader, space, at)
+                    if assumed and current(reader, space).revision != at:
+                        raise _Changed
+                    latest, changed = (space, []) if assumed else changed_since(reader, space, at)
                     table, wasted = candidates.measure(
                         reader, latest, sorted({*distrusted, *changed})
                     )

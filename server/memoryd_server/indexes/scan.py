@@ -21,9 +21,9 @@ _TRAINING_ROWS = 2048
 # The newest rows are scanned exactly until there are enough to be worth coding.
 _LONGEST_TAIL = 128
 _CODED_AT_ONCE = 8192
-_FIRST_DEPTH = 176
+_FIRST_DEPTH = 128
 # The share of hits that a search may expect to miss.
-_MISSED_SHARE = 0.005
+_MISSED_SHARE = 0.01
 
 _BACKGROUND = ThreadPoolExecutor(1, "codes")
 

@@ -72,7 +72,7 @@ def unit(rows: Floats) -> Floats:
     # Squares of 32-bit floats can overflow or vanish, and cannot in 64 bits.
     wide = rows.astype(np.float64)
     lengths = np.sqrt(np.vecdot(wide, wide))[..., None]
-    wide /= np.where(lengths > 0, lengths, 1)
+    wide /= lengths + (lengths == 0)
     return wide.astype(np.float32)
 
 
