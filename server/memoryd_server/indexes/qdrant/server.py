@@ -82,6 +82,9 @@ class Server:
         for search in searches:
             messages.put_search(request.query_points.add(collection_name=name), search)
         batches = self._call(self._points.QueryBatch, request).result
+        if len(batches) != len(searches):
+            # As happens while another replica is creating the collection.
+            raise Unavailable("Qdrant left a search unanswered")
         return [[messages.hit_of(hit, hit.score) for hit in batch.result] for batch in batches]
 
     def scroll(self, size: int, where: Filter, fields: Sequence[str], page: int) -> Iterator[Hit]:
