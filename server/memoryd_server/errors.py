@@ -46,11 +46,11 @@ def over_limit(field: str, limit: int, unit: str) -> Failure:
     )
 
 
-def check_count(field: str, count: int, limit: int) -> None:
+def check_count(field: str, count: int, limit: int, unit: str = "items") -> None:
     if count < 0:
         raise invalid(field, "must not be negative")
     if count > limit:
-        raise over_limit(field, limit, "items")
+        raise over_limit(field, limit, unit)
 
 
 def quoted(text: str) -> str:

@@ -13,7 +13,7 @@ from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.ledger import Claim, Entry, Ledger
 from memoryd_server.engine.names import find_space, space_name
 from memoryd_server.engine.reads import live_count
-from memoryd_server.errors import Failure, invalid, over_limit, quoted
+from memoryd_server.errors import Failure, check_count, invalid, quoted
 from memoryd_server.model.records import DEFAULT_SPACE, Shape, Space
 from memoryd_server.ports.store import Reader, Store
 
@@ -38,10 +38,7 @@ def existing(entry: Entry, given: str) -> Space:
 
 
 def check_vector_size(size: int) -> None:
-    if size < 0:
-        raise invalid("vector_size", "must not be negative")
-    if size > limits.VECTOR_SIZE:
-        raise over_limit("vector_size", limits.VECTOR_SIZE, "numbers")
+    check_count("vector_size", size, limits.VECTOR_SIZE, "numbers")
 
 
 class Spaces:

@@ -10,6 +10,7 @@ from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine import history, matches, watch_tokens
 from memoryd_server.engine.bell import Bell
+from memoryd_server.engine.follower import Moved, current
 from memoryd_server.engine.names import find_space, space_name
 from memoryd_server.engine.watch_tokens import Position
 from memoryd_server.errors import Failure, Unavailable
@@ -175,7 +176,7 @@ class _Events:
 
 
 def _same(reader: Reader, space: Space) -> Space:
-    latest = reader.space_by_number(space.number)
-    if latest is None or latest.name is None:
-        raise _gone()
-    return latest
+    try:
+        return current(reader, space)
+    except Moved:
+        raise _gone() from None
