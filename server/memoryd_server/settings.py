@@ -18,6 +18,7 @@ class Settings:
     store_connections: int = 16
     index: str = field(default="embedded", repr=False)
     index_api_key: str | None = field(default=None, repr=False)
+    index_mib: int = 2048
     embedder: str = embedders.DEFAULT
     embedder_url: str | None = field(default=None, repr=False)
     embedder_api_key: str | None = field(default=None, repr=False)

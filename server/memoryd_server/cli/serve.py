@@ -84,6 +84,9 @@ def serve(
     ] = Settings.store_connections,
     index: Index = Settings.index,
     index_api_key: IndexApiKey = None,
+    index_mib: Annotated[
+        int, typer.Option(envvar="MEMORYD_INDEX_MIB", min=1, help="RAM for the embedded index.")
+    ] = Settings.index_mib,
     embedder: Embedder = Settings.embedder,
     embedder_url: EmbedderUrl = None,
     embedder_api_key: EmbedderApiKey = None,
@@ -144,6 +147,7 @@ def serve(
             store_connections=store_connections,
             index=index,
             index_api_key=index_api_key,
+            index_mib=index_mib,
             embedder=embedder,
             embedder_url=embedder_url,
             embedder_api_key=embedder_api_key,
