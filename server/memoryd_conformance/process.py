@@ -15,10 +15,12 @@ _START_SECONDS = 120
 class ServerProcess:
     """Use it as a context manager. After `kill` or `stop`, `start` reuses the port and data."""
 
-    def __init__(self, data, *flags, env=None):
+    def __init__(self, data, *flags, env=None, under=()):
+        """`under` is a command that runs the server in its own place, as `prlimit` does."""
         self.data = Path(data)
         self.flags = [str(flag) for flag in flags]
         self.env = env or {}
+        self.under = [str(word) for word in under]
         self.address = "127.0.0.1:0"
         self.process = None
         self._log = None
@@ -45,7 +47,7 @@ class ServerProcess:
             self._log.close()
         self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("MEMORYD_")}
-        command = [sys.executable, "-m", "memoryd_server", "serve"]
+        command = [*self.under, sys.executable, "-m", "memoryd_server", "serve"]
         self.process = subprocess.Popen(
             [*command, "--listen", self.address, "--data", self.data, *self.flags],
             stdout=self._log,

@@ -8,7 +8,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.model.vectors import Floats
 
 DEFAULT_SPACE = "default"
-_ARRIVAL_BITS = 36
+ARRIVAL_BITS = 36
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -60,7 +60,7 @@ class Space(msgspec.Struct):
 
     @property
     def family_keys(self) -> range:
-        return range(self.family << _ARRIVAL_BITS, (self.family + 1) << _ARRIVAL_BITS)
+        return range(self.family << ARRIVAL_BITS, (self.family + 1) << ARRIVAL_BITS)
 
     @property
     def shape(self) -> Shape:
@@ -69,11 +69,11 @@ class Space(msgspec.Struct):
     @property
     def keys(self) -> range:
         """All keys that the space can give out."""
-        return range(self.number << _ARRIVAL_BITS, (self.number + 1) << _ARRIVAL_BITS)
+        return range(self.number << ARRIVAL_BITS, (self.number + 1) << ARRIVAL_BITS)
 
     @property
     def next_key(self) -> int:
-        return (self.number << _ARRIVAL_BITS) + self.arrivals
+        return (self.number << ARRIVAL_BITS) + self.arrivals
 
     def keys_in(self, other: "Space", keys: Iterable[int]) -> list[int]:
         """The keys with the same places in another space's order of arrival."""

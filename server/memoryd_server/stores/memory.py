@@ -8,7 +8,7 @@ import peewee
 
 from memoryd_server.errors import SetupError
 from memoryd_server.settings import Settings
-from memoryd_server.stores.sqlite import SqliteStore
+from memoryd_server.stores.sqlite_base import SqliteStore
 
 
 class MemoryStore(SqliteStore):

@@ -1,7 +1,7 @@
 """The tables, which are the same in SQLite and PostgreSQL.
 
 Users' text is kept as UTF-8 bytes: PostgreSQL text cannot hold NUL, and bytes sort the same in
-every database. Times are as `times.moment` gives them.
+every database. Times are as `times.moment` gives them. `bodies` seals each stored message.
 """
 
 from typing import Any

@@ -24,6 +24,17 @@ def new_identity() -> tuple[str, str]:
     return schema.IDENTITY, secrets.token_hex(8)
 
 
+def check_format(description: str, settings: dict[str, str]) -> None:
+    version = str(settings.get("format_version"))
+    if not version.isdecimal():
+        raise SetupError(f"{description} is damaged: it has no format version. Restore a backup.")
+    if version != str(schema.FORMAT_VERSION):
+        raise SetupError(
+            f"{description} has format version {version}, and this server "
+            f"reads version {schema.FORMAT_VERSION}. Upgrade memoryd."
+        )
+
+
 class SqlStore(ABC):
     begin_read: str
     begin_write: str
@@ -36,7 +47,7 @@ class SqlStore(ABC):
             with self.transaction(self.begin_write):
                 self._open(description)
         except Failure as error:
-            raise SetupError(f"cannot open {description}: {error.__cause__}") from error
+            raise SetupError(f"cannot open {description}: {error.cause}") from error
 
     @property
     def identity(self) -> str:
@@ -75,11 +86,7 @@ class SqlStore(ABC):
             self.compiler.run(sql.add_setting, ("format_version", str(schema.FORMAT_VERSION)))
             self.compiler.run(sql.add_setting, new_identity())
         settings: dict[str, str] = dict(self.compiler.run(sql.settings, ()).fetchall())
-        if settings["format_version"] != str(schema.FORMAT_VERSION):
-            raise SetupError(
-                f"{description} has format version {settings['format_version']}, and this server "
-                f"reads version {schema.FORMAT_VERSION}. Upgrade memoryd."
-            )
+        check_format(description, settings)
         self._identity = settings.get(schema.IDENTITY)
 
     @contextmanager

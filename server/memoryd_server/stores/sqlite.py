@@ -1,40 +1,32 @@
-"""The SQLite store: one file, synced before each acknowledgement."""
+"""The SQLite store: one file, synced before each acknowledgement, and checked as it opens."""
 
 import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import peewee
 import pysqlite3
+import structlog
 from playhouse.pool import PooledSqliteDatabase
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
-from memoryd_server.errors import Failure, SetupError, Unavailable
-from memoryd_server.ports.store import Writer
+from memoryd_server.errors import Failure, SetupError
 from memoryd_server.settings import Settings
-from memoryd_server.stores.sql import SqlStore
-from memoryd_server.stores.transaction import Transaction
+from memoryd_server.stores import bodies, sqlite_mark
+from memoryd_server.stores.sqlite_base import BUSY_MS, SqliteStore, translate
+from memoryd_server.stores.sqlite_inspection import COMMITS, Inspection
 
-T = TypeVar("T")
-_Job = tuple[str, Callable[[Writer], Any], Future[Any]]
+log = structlog.get_logger()
 
 FILE_NAME = "memoryd.sqlite"
 
-_BUSY_MS = 5000
-_SCRUB_WAIT_MS = 100
-# Compacting holds up writers, and takes as much RAM as the store has data.
-_LARGEST_COMPACTED = 128 * limits.MIB
-# Up to this size it is done before an erasure is answered.
-_LARGEST_COMPACTED_AT_ONCE = 8 * limits.MIB
-# It gets this share of the time, which it may use up in advance.
-_COMPACTING_SHARE = 0.01
-_BURST_SECONDS = 0.5
+# A larger store is served while its pages are being checked.
+_LARGEST_CHECKED_FIRST = 64 * limits.MIB
 _PRAGMAS = {
+    "busy_timeout": BUSY_MS,
     "page_size": 8192,
     "journal_mode": "wal",
     # NORMAL can lose commits when the power fails, and so can a plain fsync on macOS.
@@ -46,148 +38,164 @@ _PRAGMAS = {
     "wal_autocheckpoint": 8192,
     "journal_size_limit": 128 * limits.MIB,
 }
-# Primary result codes, from sqlite.org/rescode.html.
-_BUSY, _LOCKED, _READONLY, _IOERR, _CORRUPT, _FULL, _CANTOPEN, _NOTADB = 5, 6, 8, 10, 11, 13, 14, 26
-
-# The driver otherwise looks for adaptation methods on each such value, which takes longer than
-# storing it.
-pysqlite3.register_adapter(bytes, bytes)
-pysqlite3.register_adapter(type(None), dict[None, None]().get)
+_COUNT_COMMIT = (
+    f"INSERT INTO memoryd VALUES ('{COMMITS}', 1)"
+    " ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"
+)
 
 
-class SqliteStore(SqlStore):
-    begin_read = "BEGIN"
-    # A deferred transaction that starts to write fails at once, whatever the busy timeout.
-    begin_write = "BEGIN IMMEDIATE"
-
-    def __init__(self, database: peewee.SqliteDatabase, description: str) -> None:
-        self._waiting: deque[_Job] = deque()
-        self._writing = threading.Lock()
-        self._has_scraps = False
-        self._rested_at = 0.0
-        super().__init__(database, description)
-
-    def translate(self, error: Exception, committing: bool) -> Failure | None:
-        cause = getattr(error, "orig", error)
-        if not isinstance(cause, pysqlite3.Error):
-            return None
-        code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
-        if code == _FULL:
-            return Failure(error_pb2.ERROR_REASON_STORAGE_FULL, "the server's disk is full")
-        if code in (_CORRUPT, _NOTADB):
-            message = "the store's file is damaged: restore it from a backup or a snapshot"
-            return Failure(error_pb2.ERROR_REASON_STORAGE_CORRUPT, message)
-        if code in (_BUSY, _LOCKED):
-            return Unavailable("the store is busy")
-        if code in (_READONLY, _IOERR, _CANTOPEN):
-            return Unavailable("the store cannot use its files", maybe_applied=committing)
-        return None
-
-    def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
-        """Whoever holds the lock commits all waiting work, so that one sync serves many."""
-        outcome: Future[T] = Future()
-        self._waiting.append((tenant, work, outcome))
-        with self._writing:
-            if not outcome.done():
-                self._commit([self._waiting.popleft() for _ in range(len(self._waiting))])
-        return outcome.result()
-
-    def _commit(self, jobs: list[_Job]) -> None:
-        results = []
-        try:
-            with self.transaction(self.begin_write):
-                for tenant, work, outcome in jobs:
-                    with self._alone(tenant, outcome, len(jobs) > 1) as writer:
-                        results.append((outcome, work(writer)))
-        except BaseException as error:
-            for _, _, outcome in jobs:
-                if not outcome.done():
-                    outcome.set_exception(error)
-        else:
-            for outcome, result in results:
-                outcome.set_result(result)
-
-    @contextmanager
-    def _alone(self, tenant: str, outcome: Future[Any], shared: bool) -> Iterator[Transaction]:
-        """Keeps one job's failure from the others in its transaction."""
-        writer = Transaction(self.compiler, tenant)
-        if shared:
-            self.database.execute_sql("SAVEPOINT job")
-        try:
-            yield writer
-        except Exception as error:
-            if not shared or self.translate(error, False):
-                raise
-            writer.finish()
-            self.database.execute_sql("ROLLBACK TO job")
-            outcome.set_exception(error)
-        finally:
-            writer.finish()
-        if shared:
-            self.database.execute_sql("RELEASE job")
-
-    def scrub(self) -> bool:
-        """secure_delete blanks a page, but the log keeps its older images until it is cut."""
-        self._has_scraps = True
-        self._compact(_LARGEST_COMPACTED_AT_ONCE)
-        return self._cut_log()
-
-    def compact(self) -> None:
-        if self._compact(_LARGEST_COMPACTED):
-            self._has_scraps |= not self._cut_log()
-
-    def _compact(self, largest: int) -> bool:
-        """When SQLite moves a row between pages, it may leave a scrap of it in unused space, which
-        secure_delete never finds. Only writing the file anew clears that."""
-        started = time.monotonic()
-        if not self._has_scraps or started < self._rested_at - _BURST_SECONDS / _COMPACTING_SHARE:
-            return False
-        with self._writing, self.connection(), suppress(peewee.DatabaseError):
-            [(size,)] = self.database.execute_sql(
-                "SELECT (page_count - freelist_count) * page_size"
-                " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-            ).fetchall()
-            if size <= largest:
-                try:
-                    self.database.execute_sql("VACUUM")
-                finally:
-                    spent = time.monotonic() - started
-                    self._rested_at = max(self._rested_at, started) + spent / _COMPACTING_SHARE
-                self._has_scraps = False
-        return not self._has_scraps
-
-    def _cut_log(self) -> bool:
-        with self._writing, self.connection():
-            self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
-            try:
-                busy, _, _ = self.database.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            except peewee.DatabaseError:
-                return False
-            finally:
-                self.database.execute_sql(f"PRAGMA busy_timeout = {_BUSY_MS}")
-        return not busy
+class _PooledStore(SqliteStore):
+    def __init__(self, path: Path) -> None:
+        # Without the mode, a file that has gone would be made anew.
+        self._pool = PooledSqliteDatabase(
+            f"{path.absolute().as_uri()}?mode=rw",
+            max_connections=None,
+            pragmas=_PRAGMAS,
+            check_same_thread=False,
+            uri=True,
+        )
+        super().__init__(self._pool, str(path))
 
     def close(self) -> None:
-        assert isinstance(self.database, PooledSqliteDatabase)
         self._rested_at = 0
-        self.compact()
-        self.database.close_all()
+        with suppress(Failure):
+            self.compact()
+        self._pool.close_all()
 
 
-def open_store(settings: Settings) -> SqliteStore:
+class FileStore(_PooledStore):
+    """Nothing writes to the file before it has been inspected, so that damage is left as found."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._is_damaged = False
+        self._checker: threading.Thread | None = None
+        with ExitStack() as stack:
+            self._inspection = stack.enter_context(closing(Inspection(path, BUSY_MS)))
+            is_large = path.stat().st_size > _LARGEST_CHECKED_FIRST
+            self._refuse(self._inspection.quick_faults())
+            self._check_nothing_lost()
+            if not is_large:
+                self._refuse(self._inspection.deep_faults())
+            super().__init__(path)
+            with self.connection(), suppress(peewee.DatabaseError):
+                # A killed server may have left a commit unsynced, which a retry would hear of.
+                self.database.execute_sql("PRAGMA wal_checkpoint(PASSIVE)")
+            self._mark = stack.enter_context(closing(sqlite_mark.Mark(path.parent)))
+            stack.pop_all()
+        if is_large:
+            self._checker = threading.Thread(target=self._check_pages, daemon=True)
+            self._checker.start()
+
+    def _first(self, faults: Iterator[str]) -> str | None:
+        try:
+            return next(faults, None)
+        except (pysqlite3.Error, UnicodeError) as error:
+            failure = translate(error, False)
+            if failure and failure.reason != error_pb2.ERROR_REASON_STORAGE_CORRUPT:
+                raise
+            return "it is not a database that SQLite can read"
+
+    def _refuse(self, faults: Iterator[str]) -> None:
+        if fault := self._first(faults):
+            raise _damaged(self._path, fault)
+
+    def _check_nothing_lost(self) -> None:
+        # The mark is read first, as another worker may be writing.
+        lost = sqlite_mark.commits(self._path.parent) - self._inspection.commits()
+        if lost > 0:
+            raise SetupError(
+                f"{self._path} lacks its last {lost:,} commits: {_log_of(self._path).name} is "
+                "missing or damaged, or the store is an older copy. Put the files back. Or, to "
+                f"serve it as it is, delete {sqlite_mark.NAME}."
+            )
+
+    def _check_pages(self) -> None:
+        try:
+            fault = self._first(self._inspection.deep_faults())
+        except pysqlite3.Error as error:
+            log.warning("store was not checked", cause=error.sqlite_errorname)
+            return
+        if self._checker is None:
+            return
+        self._is_damaged = bool(fault)
+        if fault:
+            log.error("store is damaged", error=str(_damaged(self._path, fault)))
+        else:
+            log.info("store checked")
+
+    def connection(self) -> AbstractContextManager[Any]:
+        if self._is_damaged:
+            raise bodies.damaged()
+        return super().connection()
+
+    @contextmanager
+    def _group(self) -> Iterator[None]:
+        count = 0
+        with super()._group():
+            connection = self.database.connection()
+            before = connection.total_changes
+            yield
+            if connection.total_changes != before:
+                [(count,)] = connection.execute(_COUNT_COMMIT)
+        if count:
+            self._mark.set(int(count))
+
+    def close(self) -> None:
+        checker, self._checker = self._checker, None
+        while checker and checker.is_alive():
+            self._inspection.interrupt()
+            checker.join(0.01)
+        self._inspection.close()
+        super().close()
+        if not _log_of(self._path).exists():
+            # The file is whole by itself now, and an operator may put a backup in its place.
+            self._mark.set(0)
+        self._mark.close()
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
+
+
+def _damaged(path: Path, fault: str) -> SetupError:
+    return SetupError(
+        f"{path} is damaged: {fault}. Restore it from a backup, or start with an empty --data "
+        "folder and restore snapshots."
+    )
+
+
+def _create(path: Path) -> None:
+    """The file gets its name only once it has its tables, so an empty one is always damage."""
+    for trace in (_log_of(path), path.with_name(sqlite_mark.NAME)):
+        if trace.exists():
+            raise SetupError(
+                f"{path} is missing, yet {trace.name} shows that it was there. Restore it from "
+                "a backup, or start with an empty --data folder."
+            )
+    draft = path.with_name("memoryd.new")
+    for left in path.parent.glob(f"{draft.name}*"):
+        left.unlink()
+    # SQLite gives its other files this one's permissions.
+    draft.touch(0o600)
+    _PooledStore(draft).close()
+    if _log_of(draft).exists():
+        raise SetupError(f"cannot create {path}. Is the disk full?")
+    draft.rename(path)
+
+
+def open_store(settings: Settings) -> FileStore:
     if settings.store.rstrip(":") != "sqlite":
         raise SetupError("--store sqlite takes no path. Choose its folder with --data.")
     path = settings.data / FILE_NAME
     try:
-        # SQLite gives its other files this one's permissions.
         if not path.exists():
-            path.touch(0o600)
+            _create(path)
+        if not path.stat().st_size:
+            # SQLite would take it for a new database, and delete its log.
+            raise _damaged(path, "it is empty")
+        return FileStore(path)
     except OSError as error:
         raise SetupError(f"cannot open {path}: {error.strerror}") from error
-    database = PooledSqliteDatabase(
-        str(path),
-        max_connections=None,
-        pragmas={"busy_timeout": _BUSY_MS, **_PRAGMAS},
-        check_same_thread=False,
-    )
-    return SqliteStore(database, str(path))
+    except pysqlite3.Error as error:
+        raise SetupError(f"cannot open {path}: {translate(error, False) or error}") from error

@@ -15,7 +15,7 @@ from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.ports.store import Place, Receipt
-from memoryd_server.stores import annexes
+from memoryd_server.stores import annexes, bodies
 from memoryd_server.stores import statements as sql
 from memoryd_server.stores.cursors import Cursors
 
@@ -36,11 +36,14 @@ _THREAD_BYTES = struct.calcsize(">IQ")
 
 def space_of(row: Sequence[Any]) -> Space:
     number, tenant, name, model, *counters = row
-    return Space(number, tenant.decode(), name and name.decode(), model.decode(), *counters)
+    space = Space(number, tenant.decode(), name and name.decode(), model.decode(), *counters)
+    space.policy = space.policy and bodies.unseal(space.policy)
+    return space
 
 
 def _row_of(space: Space) -> list[Any]:
-    values = msgspec.structs.astuple(space)
+    sealed = msgspec.structs.replace(space, policy=space.policy and bodies.seal(space.policy))
+    values = msgspec.structs.astuple(sealed)
     return [value.encode() if isinstance(value, str) else value for value in values]
 
 
@@ -77,7 +80,7 @@ class Transaction(Cursors):
     @staticmethod
     def _records(space: Space, rows: Iterable[Any]) -> Iterator[Record]:
         for row in rows:
-            memory = Memory.FromString(row[1])
+            memory = Memory.FromString(bodies.unseal(row[1]))
             if space.restored_revision and not memory.revision:
                 memory.revision = space.restored_revision
             yield Record(row[0], memory)
@@ -208,7 +211,7 @@ class Transaction(Cursors):
 
     def receipt(self, request_id: str) -> Receipt | None:
         row = self.one(sql.receipt, self._tenant, request_id.encode())
-        return Receipt(*row) if row else None
+        return Receipt(row[0], bodies.unseal(row[1])) if row else None
 
     def lock(self) -> None:
         """Waits for the tenant's other writers, by writing to its row."""
@@ -241,7 +244,7 @@ class Transaction(Cursors):
                 times.expires(memory),
                 _packed(space, threads.spot(record)) if memory.thread else None,
                 *_ranks(space, record),
-                memory.SerializeToString(),
+                bodies.seal(memory.SerializeToString()),
             )
             for record in new
         ]
@@ -277,7 +280,8 @@ class Transaction(Cursors):
         self.save_space(space)
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None:
-        self.run(sql.add_receipt, self._tenant, request_id.encode(), now, *receipt)
+        sealed = receipt.digest, bodies.seal(receipt.response)
+        self.run(sql.add_receipt, self._tenant, request_id.encode(), now, *sealed)
 
     def erase_some(self, space: Space) -> bool:
         keys = space.keys

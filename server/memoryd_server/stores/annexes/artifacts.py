@@ -9,6 +9,7 @@ from peewee import SQL
 
 from memoryd.v1.artifact_service_pb2 import Artifact
 from memoryd_server.ports.annexes import Stored
+from memoryd_server.stores import bodies
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
 from memoryd_server.stores.schema import Blob, Chunk
 from memoryd_server.stores.statements import Statement
@@ -86,7 +87,7 @@ class Artifacts(Annex):
 
     def publish(self, number: int, artifact: Artifact, memory_key: int | None) -> None:
         memory = None if memory_key is None else memory_key + self._shift
-        self._sql.run(_publish, number, artifact.key.encode(), memory, artifact.SerializeToString())
+        self._sql.run(_publish, number, artifact.key.encode(), memory, bodies.pack(artifact))
 
     def loosen(self, key: str) -> bool:
         return bool(self._sql.run(_loosen, self._family, key.encode()).rowcount)
@@ -104,7 +105,7 @@ class Artifacts(Annex):
 
     def get(self, key: str) -> Stored | None:
         row = self._sql.one(_blob, self._family, key.encode())
-        return Stored(row[0], Artifact.FromString(row[1])) if row else None
+        return Stored(row[0], bodies.unpack(Artifact, row[1])) if row else None
 
     def chunk(self, number: int, position: int) -> bytes | None:
         row = self._sql.one(_chunk, number, position)
@@ -117,4 +118,4 @@ class Artifacts(Annex):
         # Any proper prefix of the start comes before it, and lets the index be entered near it.
         first = start.encode()
         rows = self._sql.pages(_blobs_by(owner), [value, first], [first[:-1]], slice(2, 3))
-        return (Stored(number, Artifact.FromString(body)) for number, body, _ in rows)
+        return (Stored(number, bodies.unpack(Artifact, body)) for number, body, _ in rows)

@@ -10,6 +10,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotFeedback
 from memoryd_server.model import times
 from memoryd_server.model.records import Record
+from memoryd_server.stores import bodies
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
 from memoryd_server.stores.schema import Opinion, Version
 from memoryd_server.stores.statements import Statement
@@ -64,7 +65,7 @@ class Versions(Annex):
                 memory.revision,
                 times.moment(times.nanos(memory.update_time)),
                 replaced,
-                memory.SerializeToString(),
+                bodies.pack(memory),
             )
             for record in records
         ]
@@ -72,7 +73,7 @@ class Versions(Annex):
 
     def newest(self, key: int, below: int) -> Iterator[Memory]:
         rows = self._sql.pages(_newest_of(Version), [key + self._shift], [below], slice(1))
-        return (Memory.FromString(body) for _, body in rows)
+        return (bodies.unpack(Memory, body) for _, body in rows)
 
     def as_of(self, key: int, revision: int | None, time: int | None) -> Memory | None:
         if time is None:
@@ -84,11 +85,11 @@ class Versions(Annex):
 
     def _memory(self, statement: Statement, *arguments: Any) -> Memory | None:
         row = self._sql.one(statement, *arguments)
-        return Memory.FromString(row[0]) if row else None
+        return bodies.unpack(Memory, row[0]) if row else None
 
     def all(self) -> Iterator[Record]:
         rows = self._sql.pages(_all_of(Version), [self._keys.stop], [self._keys.start, 0], slice(2))
-        return (Record(key - self._shift, Memory.FromString(body)) for key, _, body in rows)
+        return (Record(key - self._shift, bodies.unpack(Memory, body)) for key, _, body in rows)
 
 
 def _last_opinion(key: Any) -> Any:
@@ -98,12 +99,12 @@ def _last_opinion(key: Any) -> Any:
 class Opinions(Annex):
     def add(self, key: int, feedback: SnapshotFeedback) -> None:
         number = (self._sql.one(_last_opinion, key + self._shift)[0] or 0) + 1
-        self._sql.run(insert_into(Opinion), key + self._shift, number, feedback.SerializeToString())
+        self._sql.run(insert_into(Opinion), key + self._shift, number, bodies.pack(feedback))
 
     def newest(self, key: int, below: int) -> Iterator[tuple[int, SnapshotFeedback]]:
         rows = self._sql.pages(_newest_of(Opinion), [key + self._shift], [below], slice(1))
-        return ((number, SnapshotFeedback.FromString(body)) for number, body in rows)
+        return ((number, bodies.unpack(SnapshotFeedback, body)) for number, body in rows)
 
     def all(self) -> Iterator[SnapshotFeedback]:
         rows = self._sql.pages(_all_of(Opinion), [self._keys.stop], [self._keys.start, 0], slice(2))
-        return (SnapshotFeedback.FromString(body) for _, _, body in rows)
+        return (bodies.unpack(SnapshotFeedback, body) for _, _, body in rows)

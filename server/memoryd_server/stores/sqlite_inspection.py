@@ -1,0 +1,72 @@
+"""Looks for damage in a SQLite file, through a connection that cannot change it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pysqlite3
+
+from memoryd_server.model.records import ARRIVAL_BITS
+from memoryd_server.stores import schema
+from memoryd_server.stores.sql import check_format
+
+COMMITS = "commits"
+
+# What SQLite's own check cannot know: each query finds the rows that disagree with the others.
+_AGREEMENTS = {
+    "a space's counts disagree with its memories": """
+        SELECT 1 FROM spaces WHERE name IS NOT NULL
+        AND (SELECT count(*) FROM memories WHERE space = number)
+            != (SELECT total(count) FROM tallies WHERE space = number AND tag = x'')""",
+    "a space would give out a key again": f"""
+        SELECT 1 FROM spaces WHERE name IS NOT NULL AND EXISTS (
+            SELECT 1 FROM memories WHERE key >= (number << {ARRIVAL_BITS}) + arrivals
+            AND key < (number + 1) << {ARRIVAL_BITS})""",
+    "a space is ahead of its tenant": """
+        SELECT 1 FROM spaces JOIN tenants ON tenant = tenants.name
+        WHERE spaces.revision > tenants.revision""",
+}
+
+
+class Inspection:
+    """Its methods raise the driver's errors, where damage stops even the reading."""
+
+    def __init__(self, path: Path, busy_ms: int) -> None:
+        self._description = str(path)
+        self._connection = pysqlite3.connect(
+            f"{path.absolute().as_uri()}?mode=ro", busy_ms / 1000, uri=True, check_same_thread=False
+        )
+        self._connection.text_factory = lambda text: text.decode(errors="replace")
+
+    def _rows(self, query: str) -> list[Any]:
+        return list(self._connection.execute(query))
+
+    def quick_faults(self) -> Iterator[str]:
+        """Takes no longer for a large store. Another format's tables are not ours to judge."""
+        for table in schema.TABLES:
+            name = table._meta.table_name
+            columns = [row[1] for row in self._rows(f"PRAGMA table_info({name})")]
+            if not {field.column_name for field in table._meta.sorted_fields} <= {*columns}:
+                yield f"the table {name} is missing or altered"
+            if table is schema.Setting:
+                check_format(self._description, self._settings())
+
+    def _settings(self) -> dict[str, str]:
+        return dict(self._rows("SELECT name, value FROM memoryd"))
+
+    def commits(self) -> int:
+        count = str(self._settings().get(COMMITS))
+        return int(count) if count.isdecimal() else 0
+
+    def deep_faults(self) -> Iterator[str]:
+        """Reads every page."""
+        if self._rows("PRAGMA integrity_check(1)") != [("ok",)]:
+            yield "it fails SQLite's integrity check"
+        yield from (fault for fault, query in _AGREEMENTS.items() if self._rows(query))
+
+    def interrupt(self) -> None:
+        """From any thread. It stops only the query that is running."""
+        self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
