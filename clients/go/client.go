@@ -41,6 +41,7 @@ type Client struct {
 	Memory   pb.MemoryServiceClient
 	Snapshot pb.SnapshotServiceClient
 	Upkeep   pb.UpkeepServiceClient
+	Operator pb.OperatorServiceClient
 	Usage    pb.UsageServiceClient
 
 	conn    *grpc.ClientConn
@@ -85,6 +86,7 @@ func NewClient(config Config, options ...grpc.DialOption) (*Client, error) {
 		Memory:   pb.NewMemoryServiceClient(conn),
 		Snapshot: pb.NewSnapshotServiceClient(conn),
 		Upkeep:   pb.NewUpkeepServiceClient(conn),
+		Operator: pb.NewOperatorServiceClient(conn),
 		Usage:    pb.NewUsageServiceClient(conn),
 		conn:     conn,
 		retries:  policy,

@@ -46,7 +46,11 @@ func (r retries) do(ctx context.Context, attempt func() error) error {
 }
 
 func mayPass(err error) bool {
-	return status.Code(err) == codes.Unavailable || Reason(err) == pb.ErrorReason_ERROR_REASON_TOO_MANY_STREAMS
+	switch Reason(err) {
+	case pb.ErrorReason_ERROR_REASON_TOO_MANY_STREAMS, pb.ErrorReason_ERROR_REASON_RATE_LIMITED:
+		return true
+	}
+	return status.Code(err) == codes.Unavailable
 }
 
 func (r retries) unary(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {

@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import signal
 import socket
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 
 import structlog
 
-from memoryd_server import adapters, factory, logs
+from memoryd_server import adapters, addresses, factory, logs
 from memoryd_server.errors import SetupError
 from memoryd_server.settings import Settings
 
@@ -37,6 +38,8 @@ class _Signals:
 def run(settings: Settings, ready: Callable[[], None] = lambda: None) -> None:
     """A server of one process calls `ready` once it answers."""
     logs.configure(settings.log_level, settings.log_format)
+    # Whatever any library writes for the server is its owner's alone.
+    os.umask(0o077)
     with factory.data_folder(settings):
         if settings.workers == 1:
             _serve(settings, None, ready)
@@ -88,9 +91,9 @@ def _supervise(settings: Settings) -> None:
     signals, context = _Signals(), multiprocessing.get_context("spawn")
     workers = []
     try:
-        for _ in range(settings.workers):
+        for number in range(settings.workers):
             ours, theirs = context.Pipe()
-            worker = context.Process(target=_work, args=(settings, theirs))
+            worker = context.Process(target=_work, args=(_of_worker(settings, number), theirs))
             worker.start()
             theirs.close()
             workers.append((worker, ours))
@@ -108,14 +111,22 @@ def _supervise(settings: Settings) -> None:
             worker.join()
 
 
+def _of_worker(settings: Settings, number: int) -> Settings:
+    """Each has metrics of its own, on the next port."""
+    if not settings.metrics_listen:
+        return settings
+    host, port = addresses.split("--metrics-listen", settings.metrics_listen)
+    return replace(settings, metrics_listen=f"{host}:{port and port + number}")
+
+
 def _free_address(listen: str) -> str:
     """Workers share their port, so none of them would notice another server on it."""
-    if sys.platform != "linux" or listen.startswith("unix"):
+    if sys.platform != "linux" or addresses.is_socket(listen):
         raise SetupError("--workers needs Linux and a TCP address")
-    host, _, port = listen.rpartition(":")
+    host, port = addresses.split("--listen", listen)
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
-        with socket.create_server((host.strip("[]"), int(port)), family=family) as probe:
+        with socket.create_server((host.strip("[]"), port), family=family) as probe:
             return f"{host}:{probe.getsockname()[1]}"
-    except (OSError, ValueError, OverflowError) as error:
+    except OSError as error:
         raise SetupError(f"cannot listen on {listen}: {error}") from None

@@ -1,5 +1,8 @@
 """The errors that callers and operators see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from memoryd.v1 import error_pb2
 from memoryd.v1.error_pb2 import ErrorReason
 
@@ -36,6 +39,16 @@ class SetupError(Exception):
     """The server cannot start as it was told to. The message says what to change."""
 
 
+@contextmanager
+def explained() -> Iterator[None]:
+    """An operator has no server's log to find the cause in."""
+    try:
+        yield
+    except Failure as failure:
+        cause = f" ({failure.cause})" if failure.cause else ""
+        raise SetupError(failure.message + cause) from failure
+
+
 def invalid(field: str, cause: str) -> Failure:
     return Failure(error_pb2.ERROR_REASON_INVALID_FIELD, f"{field} {cause}")
 
@@ -44,6 +57,10 @@ def over_limit(field: str, limit: int, unit: str) -> Failure:
     return Failure(
         error_pb2.ERROR_REASON_LIMIT_EXCEEDED, f"{field} is over the limit of {limit:,} {unit}"
     )
+
+
+def not_allowed(message: str) -> Failure:
+    return Failure(error_pb2.ERROR_REASON_NOT_ALLOWED, message)
 
 
 def check_count(field: str, count: int, limit: int, unit: str = "items") -> None:

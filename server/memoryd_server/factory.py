@@ -1,9 +1,11 @@
 """Puts an engine and a server together from settings."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import filelock
+import structlog
 
 from memoryd_server import adapters
 from memoryd_server.caches.arrays import ArrayCache
@@ -12,9 +14,10 @@ from memoryd_server.caches.embeddings import CachedEmbedder
 from memoryd_server.embedders import open_embedder
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
-from memoryd_server.rpc import tls
 from memoryd_server.rpc.server import Server
 from memoryd_server.settings import Settings
+
+log = structlog.get_logger()
 
 
 @contextmanager
@@ -25,7 +28,9 @@ def data_folder(settings: Settings) -> Iterator[None]:
             settings.data.mkdir(0o700, parents=True, exist_ok=True)
             if adapters.scheme(settings.store) == "sqlite" or settings.index == "qdrant-edge":
                 lock = settings.data / "memoryd.lock"
-                stack.enter_context(filelock.FileLock(lock, blocking=False, thread_local=False))
+                stack.enter_context(
+                    filelock.FileLock(lock, mode=0o600, blocking=False, thread_local=False)
+                )
         except filelock.Timeout:
             raise SetupError(
                 f"another memoryd is using the data folder {settings.data}. "
@@ -48,30 +53,26 @@ def engine(settings: Settings) -> Iterator[Engine]:
             stack.callback(embedder.close)
         store = stack.enter_context(closing(adapters.open_store(settings)))
         index = stack.enter_context(closing(adapters.open_index(settings, store)))
+        lookups: Counter[str] = Counter()
         if cache := adapters.open_cache(settings):
             arrays = ArrayCache(stack.enter_context(closing(cache)), store.identity)
+            lookups = arrays.lookups
             if embedder:
                 embedder = CachedEmbedder(embedder, arrays)
             if adapters.index_is_remote(settings):
                 index = CachedIndex(index, arrays, settings.cache_ttl)
-        yield stack.enter_context(
-            closing(Engine(store, index, embedder, settings.data, settings.history_days))
-        )
+        yield stack.enter_context(closing(Engine(store, index, embedder, settings, lookups)))
 
 
 @contextmanager
 def server(settings: Settings) -> Iterator[Server]:
     """A running server, inside `data_folder`. It drains when the block ends."""
-    credentials = tls.credentials(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
     with ExitStack() as stack:
         hooks = [stack.enter_context(closing(hook)) for hook in adapters.open_hooks(settings)]
-        running = Server(
-            stack.enter_context(engine(settings)),
-            settings.listen,
-            share_port=settings.workers > 1,
-            credentials=credentials,
-            hooks=hooks,
-        )
+        running = Server(stack.enter_context(engine(settings)), settings, hooks)
+        if settings.metrics_listen:
+            address = stack.enter_context(running.metrics.serving(settings.metrics_listen))
+            log.info("serving metrics", address=address)
         running.start()
         try:
             yield running

@@ -1,10 +1,15 @@
-"""Every stated limit. docs/limits.md lists them for users."""
+"""Every fixed limit. docs/operations.md lists them for users."""
 
 KIB = 1024
 MIB = 1024 * KIB
 
+# Open at once, for each tenant. Streams are counted apart for watches, searches and the rest.
 STREAMS = 256
-WATCHES = 256
+CALLS = 512
+# So many tenants can be at those limits together.
+BUSY_TENANTS = 4
+REFLECTIONS = 64
+SPACES = 100_000
 REQUEST_BYTES = 64 * MIB
 # Stock clients refuse messages over 4 MiB. The rest is room for the envelope.
 RESPONSE_BYTES = 4 * MIB - 64 * KIB

@@ -6,8 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from memoryd_server import adapters, factory
 from memoryd_server.embedders import open_embedder
 from memoryd_server.engine import reembedding
-from memoryd_server.errors import Failure, SetupError
-from memoryd_server.ports.store import Store
+from memoryd_server.engine.keys import Keys
+from memoryd_server.errors import SetupError, explained
+from memoryd_server.ports.store import Store, Totals
 from memoryd_server.settings import Settings
 from memoryd_server.stores import migration, sqlite
 from memoryd_server.stores.sql import SqlStore
@@ -15,11 +16,11 @@ from memoryd_server.stores.sql import SqlStore
 Progress = Callable[[int, int], None]
 
 
-def migrate(source: Settings, target: Settings, progress: Progress) -> migration.Migrated:
+def migrate(source: Settings, target: Settings, progress: Progress) -> Totals:
     if source.store == target.store and source.data.resolve() == target.data.resolve():
         raise SetupError("the source and the target are the same store")
     _check_exists(source)
-    with _explained(), _unused(source) as old:
+    with explained(), _unused(source) as old:
         _check_whole(old)
         with _unused(target) as new:
             return migration.migrate(old, new, progress)
@@ -44,9 +45,22 @@ def cancel_reembed(settings: Settings, tenant: str, space: str) -> bool:
 
 
 @contextmanager
-def _shared(settings: Settings) -> Iterator[Store]:
-    _check_exists(settings)
-    with _explained(), closing(adapters.open_store(settings)) as store:
+def keys(settings: Settings, create: bool = False) -> Iterator[tuple[Keys, str]]:
+    """The store's keys, and where that store is. The first key may come before the first start."""
+    kind = adapters.scheme(settings.store)
+    if kind == "memory":
+        raise SetupError("the in-memory store lives only in its server, and can have no keys")
+    if create and _in_folder(settings):
+        settings.data.mkdir(0o700, parents=True, exist_ok=True)
+    with _shared(settings, create) as store:
+        yield Keys(store), str(settings.data) if _in_folder(settings) else f"the {kind} store"
+
+
+@contextmanager
+def _shared(settings: Settings, create: bool = False) -> Iterator[Store]:
+    if not create:
+        _check_exists(settings)
+    with explained(), closing(adapters.open_store(settings)) as store:
         _check_whole(store)
         yield store
 
@@ -76,13 +90,3 @@ def _check_exists(settings: Settings) -> None:
 def _check_whole(store: Store) -> None:
     """A half-copied store refuses to give its identity."""
     _ = store.identity
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """An operator has no server's log to find the cause in."""
-    try:
-        yield
-    except Failure as failure:
-        cause = f" ({failure.cause})" if failure.cause else ""
-        raise SetupError(failure.message + cause) from failure

@@ -29,6 +29,11 @@ class Settings:
     audit_log: Path | None = None
     # None keeps all versions.
     history_days: float | None = None
+    tenant_quota_mib: int = 1024 * 1024
+    tenant_rate: int = 10_000
+    tenant_concurrency: int = 16
+    idle_seconds: float = 600
+    metrics_listen: str | None = None
     workers: int = 1
     drain_seconds: float = 10
     log_level: str = "info"

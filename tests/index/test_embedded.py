@@ -7,6 +7,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import KEYWORD, ids, memory, where
 from memoryd_server import factory
 from memoryd_server.engine import janitor
+from memoryd_server.model.callers import Caller
 from memoryd_server.settings import Settings
 
 SIZE, NUMBERS = 18_000, 130
@@ -25,10 +26,10 @@ class Space:
         ]
         for start in range(0, len(batch), 3000):
             request = pb.UpsertRequest(memories=batch[start : start + 3000])
-            self.engine.writes.upsert("t", request).commit()
+            self.engine.writes.upsert(Caller("t"), request).commit()
 
     def search(self, **fields):
-        pages = self.engine.search.pages("t", pb.SearchRequest(**fields))
+        pages = self.engine.search.pages(Caller("t"), pb.SearchRequest(**fields))
         return [int(id) for page in pages for id in ids(page.hits)]
 
     def recall(self, queries, below=SIZE):
@@ -91,10 +92,10 @@ def test_an_index_that_has_fallen_behind_the_log_is_built_again(tmp_path, monkey
         writer, reader = Space(first), Space(second)
         writer.write(np.arange(4), np.eye(4, NUMBERS))
         assert reader.search(query="old") == [0, 1, 2, 3]
-        first.writes.delete("t", pb.DeleteRequest(ids=["1", "3"]))
+        first.writes.delete(Caller("t"), pb.DeleteRequest(ids=["1", "3"]))
         writer.write(np.array([2, 5]), np.eye(2, NUMBERS), "new")
         monkeypatch.setattr(janitor, "RETENTION", 0)
         first.janitor.tidy()
         assert (reader.search(query="old"), reader.search(query="new")) == ([0], [2, 5])
         request = pb.DescribeRequest(filter=where("metadata.n", gte=0))
-        assert second.reads.describe("t", request).count == 3
+        assert second.reads.describe(Caller("t"), request).count == 3

@@ -126,7 +126,7 @@ def test_a_read_only_server_is_not_used_until_it_takes_writes(store, admin):
     admin.execute(f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = on")
     end_connections(admin)
     with pytest.raises(Unavailable):
-        store.tenants()
+        store.totals()
     admin.execute(f"ALTER DATABASE {admin.info.dbname} RESET ALL")
     assert advance(store) == 1
 

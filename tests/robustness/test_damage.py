@@ -131,8 +131,8 @@ def test_a_deleted_file_is_missed(copy, name, files, words):
     ("script", "words"),
     [
         (
-            "UPDATE memoryd SET value = 2 WHERE name = 'format_version'; DROP TABLE tallies",
-            "format version 2.*Upgrade memoryd",
+            "UPDATE memoryd SET value = 99 WHERE name = 'format_version'; DROP TABLE tallies",
+            "format version 99.*Upgrade memoryd",
         ),
         ("DELETE FROM memoryd WHERE name = 'format_version'", "no format version"),
         ("DROP TABLE memoryd", "table memoryd is missing"),

@@ -12,7 +12,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import Api, details, ids, memory, put, refused
 from memoryd_server import limits
 from memoryd_server.errors import Unavailable
-from memoryd_server.interceptors.errors import CODES
+from memoryd_server.interceptors.statuses import CODES
 
 SHAPES = {
     "unary": lambda api: api.count(),

@@ -60,7 +60,7 @@ const (
 	ErrorReason_ERROR_REASON_INVALID_SNAPSHOT ErrorReason = 13
 	// FAILED_PRECONDITION. The tenant holds data, and the restore did not set replace.
 	ErrorReason_ERROR_REASON_TENANT_NOT_EMPTY ErrorReason = 14
-	// RESOURCE_EXHAUSTED. Too many streams are open. Retry later.
+	// RESOURCE_EXHAUSTED. Too many streams or calls are open. Retry later.
 	ErrorReason_ERROR_REASON_TOO_MANY_STREAMS ErrorReason = 15
 	// RESOURCE_EXHAUSTED. The server's disk is full.
 	ErrorReason_ERROR_REASON_STORAGE_FULL ErrorReason = 16
@@ -82,6 +82,16 @@ const (
 	ErrorReason_ERROR_REASON_CONFLICT ErrorReason = 23
 	// PERMISSION_DENIED. One of the server's hooks refused the call.
 	ErrorReason_ERROR_REASON_REFUSED_BY_HOOK ErrorReason = 24
+	// UNAUTHENTICATED. The API key is missing, unknown or revoked.
+	ErrorReason_ERROR_REASON_INVALID_KEY ErrorReason = 25
+	// PERMISSION_DENIED. The key's role, tenants or scopes do not cover the call.
+	ErrorReason_ERROR_REASON_NOT_ALLOWED ErrorReason = 26
+	// RESOURCE_EXHAUSTED. The tenant sends more requests a second than it may. Retry later.
+	ErrorReason_ERROR_REASON_RATE_LIMITED ErrorReason = 27
+	// RESOURCE_EXHAUSTED. The write would take the tenant past its quota. Deletes still work.
+	ErrorReason_ERROR_REASON_QUOTA_EXCEEDED ErrorReason = 28
+	// UNAVAILABLE. The stream's caller sent nothing for too long. Open another.
+	ErrorReason_ERROR_REASON_STREAM_IDLE ErrorReason = 29
 )
 
 // Enum value maps for ErrorReason.
@@ -112,6 +122,11 @@ var (
 		22: "ERROR_REASON_SCHEMA_VIOLATION",
 		23: "ERROR_REASON_CONFLICT",
 		24: "ERROR_REASON_REFUSED_BY_HOOK",
+		25: "ERROR_REASON_INVALID_KEY",
+		26: "ERROR_REASON_NOT_ALLOWED",
+		27: "ERROR_REASON_RATE_LIMITED",
+		28: "ERROR_REASON_QUOTA_EXCEEDED",
+		29: "ERROR_REASON_STREAM_IDLE",
 	}
 	ErrorReason_value = map[string]int32{
 		"ERROR_REASON_UNSPECIFIED":          0,
@@ -139,6 +154,11 @@ var (
 		"ERROR_REASON_SCHEMA_VIOLATION":     22,
 		"ERROR_REASON_CONFLICT":             23,
 		"ERROR_REASON_REFUSED_BY_HOOK":      24,
+		"ERROR_REASON_INVALID_KEY":          25,
+		"ERROR_REASON_NOT_ALLOWED":          26,
+		"ERROR_REASON_RATE_LIMITED":         27,
+		"ERROR_REASON_QUOTA_EXCEEDED":       28,
+		"ERROR_REASON_STREAM_IDLE":          29,
 	}
 )
 
@@ -242,7 +262,7 @@ const file_memoryd_v1_error_proto_rawDesc = "" +
 	"\tRejection\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x05R\x05index\x12/\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x17.memoryd.v1.ErrorReasonR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage*\xe9\x06\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*\x83\b\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aERROR_REASON_INVALID_FIELD\x10\x01\x12%\n" +
@@ -269,7 +289,12 @@ const file_memoryd_v1_error_proto_rawDesc = "" +
 	"\x1eERROR_REASON_CHECKSUM_MISMATCH\x10\x15\x12!\n" +
 	"\x1dERROR_REASON_SCHEMA_VIOLATION\x10\x16\x12\x19\n" +
 	"\x15ERROR_REASON_CONFLICT\x10\x17\x12 \n" +
-	"\x1cERROR_REASON_REFUSED_BY_HOOK\x10\x18B1\n" +
+	"\x1cERROR_REASON_REFUSED_BY_HOOK\x10\x18\x12\x1c\n" +
+	"\x18ERROR_REASON_INVALID_KEY\x10\x19\x12\x1c\n" +
+	"\x18ERROR_REASON_NOT_ALLOWED\x10\x1a\x12\x1d\n" +
+	"\x19ERROR_REASON_RATE_LIMITED\x10\x1b\x12\x1f\n" +
+	"\x1bERROR_REASON_QUOTA_EXCEEDED\x10\x1c\x12\x1c\n" +
+	"\x18ERROR_REASON_STREAM_IDLE\x10\x1dB1\n" +
 	"\n" +
 	"memoryd.v1P\x01Z\x14memoryd/v1;memorydv1\xaa\x02\n" +
 	"Memoryd.V1b\x06proto3"

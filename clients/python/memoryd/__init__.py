@@ -25,6 +25,7 @@ from memoryd.graph import Node, Walk
 from memoryd.memories import Memory
 from memoryd.modes import EmbeddedClient, embedded, local_first
 from memoryd.mutations import Delete, Forget, Link, Patch, Put, Recover, Revert, Supersede, Unlink
+from memoryd.operating import Erased, Status, Tenant
 from memoryd.results import (
     Acknowledgement,
     Committed,
@@ -58,6 +59,7 @@ __all__ = [
     "Delete",
     "Edge",
     "EmbeddedClient",
+    "Erased",
     "Event",
     "FailedPreconditionError",
     "Feedback",
@@ -86,8 +88,10 @@ __all__ = [
     "Search",
     "Snapshot",
     "Space",
+    "Status",
     "Summary",
     "Supersede",
+    "Tenant",
     "UnauthenticatedError",
     "UnavailableError",
     "Unlink",

@@ -165,3 +165,6 @@ class Client:
     delete_artifacts = _call(AsyncClient.delete_artifacts)
     save_snapshot = _call(AsyncClient.save_snapshot)
     restore_snapshot = _call(AsyncClient.restore_snapshot)
+    tenants = _iterate(AsyncClient.tenants)
+    erase_tenant = _call(AsyncClient.erase_tenant)
+    status = _call(AsyncClient.status)

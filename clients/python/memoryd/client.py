@@ -24,6 +24,7 @@ from memoryd.graph import GraphCalls
 from memoryd.history import HistoryCalls
 from memoryd.memories import Memory, MemoryFields, MemoryLike, decode_memory
 from memoryd.mutations import Forget, Mutation, Patch, Recover, Revert, Supersede, encode_mutation
+from memoryd.operating import OperatorCalls
 from memoryd.results import (
     Acknowledgement,
     Committed,
@@ -60,6 +61,8 @@ _ORDERS = {
 class Options(TypedDict, total=False):
     """Settings that a client is made with, and that `with_options` changes."""
 
+    # The token that `memoryd keys create` printed. A key for one tenant needs no `tenant`.
+    api_key: str
     tenant: str
     # Who the calls are made for. Versions and feedback record it.
     user: str
@@ -72,7 +75,9 @@ class Options(TypedDict, total=False):
     headers: Mapping[str, str]
 
 
-class AsyncClient(HistoryCalls, GraphCalls, FeedbackCalls, UpkeepCalls, ArtifactCalls):
+class AsyncClient(
+    HistoryCalls, GraphCalls, FeedbackCalls, UpkeepCalls, ArtifactCalls, OperatorCalls
+):
     """A connection to one space of one tenant, for use on one event loop."""
 
     _transport_type: ClassVar[type[Transport]] = AsyncioTransport
@@ -460,6 +465,8 @@ class AsyncClient(HistoryCalls, GraphCalls, FeedbackCalls, UpkeepCalls, Artifact
         old = self._connection
         headers = dict(old.headers)
         headers.update((name.lower(), value) for name, value in options.get("headers", {}).items())
+        if "api_key" in options:
+            headers["authorization"] = f"Bearer {_required('api_key', options['api_key']).strip()}"
         if "tenant" in options:
             headers["x-tenant-id"] = options["tenant"]
         if "user" in options:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import grpc
@@ -23,12 +23,14 @@ _T = TypeVar("_T")
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
+_BUSY = ("TOO_MANY_STREAMS", "RATE_LIMITED")
 
 
 @dataclass(frozen=True, slots=True)
 class Connection:
     transport: Transport
-    headers: Headers
+    # They may hold a key.
+    headers: Headers = field(repr=False)
     timeout: float | None
     retry_for: float
 
@@ -160,7 +162,7 @@ class Outage:
 
     async def pause_or_raise(self, failure: MemorydError) -> None:
         pause = self._pause * random.uniform(0.5, 1)
-        may_pass = isinstance(failure, UnavailableError) or failure.reason == "TOO_MANY_STREAMS"
+        may_pass = isinstance(failure, UnavailableError) or failure.reason in _BUSY
         if not may_pass or time.monotonic() + pause >= self._end:
             raise failure
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)

@@ -24,7 +24,7 @@ from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
 
 _T = TypeVar("_T")
 
-_LATE_SERVICES = ("Artifact", "Graph", "History", "Upkeep", "Usage")
+_LATE_SERVICES = ("Artifact", "Graph", "History", "Operator", "Upkeep", "Usage")
 _CHANNEL_OPTIONS = (
     # gRPC's own backoff grows to two minutes, long after a restarted server is back.
     ("grpc.initial_reconnect_backoff_ms", 100),

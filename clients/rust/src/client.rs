@@ -85,6 +85,7 @@ impl Client {
         memory: memory_service_client::MemoryServiceClient,
         snapshot: snapshot_service_client::SnapshotServiceClient,
         upkeep: upkeep_service_client::UpkeepServiceClient,
+        operator: operator_service_client::OperatorServiceClient,
         usage: usage_service_client::UsageServiceClient,
     }
 }

@@ -23,8 +23,8 @@ impl Outage {
     pub(crate) async fn pause_or_fail(&mut self, failure: Status) -> Result<(), Status> {
         let elapsed = self.began.get_or_insert_with(Instant::now).elapsed();
         let pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        let may_pass =
-            failure.code() == Code::Unavailable || failure.reason() == ErrorReason::TooManyStreams;
+        let busy = [ErrorReason::TooManyStreams, ErrorReason::RateLimited];
+        let may_pass = failure.code() == Code::Unavailable || busy.contains(&failure.reason());
         if !may_pass || elapsed + pause >= self.retry_for {
             return Err(failure);
         }

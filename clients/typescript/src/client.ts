@@ -34,6 +34,7 @@ export class Client {
   readonly memory: pb.MemoryServiceClient;
   readonly snapshot: pb.SnapshotServiceClient;
   readonly upkeep: pb.UpkeepServiceClient;
+  readonly operator: pb.OperatorServiceClient;
   readonly usage: pb.UsageServiceClient;
   readonly #link: Link;
 
@@ -60,6 +61,7 @@ export class Client {
     this.memory = stub(pb.MemoryServiceDefinition);
     this.snapshot = stub(pb.SnapshotServiceDefinition);
     this.upkeep = stub(pb.UpkeepServiceDefinition);
+    this.operator = stub(pb.OperatorServiceDefinition);
     this.usage = stub(pb.UsageServiceDefinition);
   }
 

@@ -28,7 +28,9 @@ export class Outage {
     const pause = this.#pause * (0.5 + Math.random() / 2);
     const mayPass =
       failure instanceof MemorydError &&
-      (failure.code === Status.UNAVAILABLE || failure.reason === ErrorReason.TOO_MANY_STREAMS);
+      (failure.code === Status.UNAVAILABLE ||
+        failure.reason === ErrorReason.TOO_MANY_STREAMS ||
+        failure.reason === ErrorReason.RATE_LIMITED);
     if (!mayPass || performance.now() + pause >= this.#end) throw failure;
     this.#pause = Math.min(2 * this.#pause, LONGEST_PAUSE_MS);
     await setTimeout(pause, undefined, { signal });

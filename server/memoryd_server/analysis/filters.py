@@ -14,8 +14,10 @@ from memoryd_server.analysis import query, terms
 from memoryd_server.analysis.query import EVERYTHING, NOTHING, Compare, Query, Terms
 from memoryd_server.errors import invalid, over_limit, quoted
 from memoryd_server.model import scopes, times, usage
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.messages import refuse_unknown_fields
 from memoryd_server.model.records import Record
+from memoryd_server.model.scopes import Subtrees
 
 _KEY = re.compile(r"\.(?:`((?:[^`]|``)*+)`|([^.`]+))")
 _ORDER_TESTS = {"lt": "lt", "lte": "le", "gt": "gt", "gte": "ge"}
@@ -39,23 +41,24 @@ def searchable(now: int) -> Query:
 
 
 class Selector:
-    """A filter at one time: it selects the memories that pass it and have not expired."""
+    """A filter at one time: it selects the caller's memories that pass it and have not expired."""
 
-    def __init__(self, message: Filter, now: int, for_search: bool = False) -> None:
+    def __init__(self, caller: Caller, message: Filter, now: int, for_search: bool = False) -> None:
         """`for_search` leaves out forgotten and superseded memories too."""
-        self.now = now
+        self.caller, self.now = caller, now
         self._fields: set[str] = set()
         self._conditions = self._values = 0
-        self.exact: Query = EVERYTHING
+        self.asked: Query = EVERYTHING
         # The subtrees being searched, whose memories give the keyword statistics.
-        subtrees: Query = EVERYTHING
+        self.subtrees = caller.reach
         if message.ByteSize():
             refuse_unknown_fields("filter", message)
-            self.exact = self._filter("filter", message, 1)
-            subtrees = self._subtrees("filter", message.scopes)
+            self.asked = self._filter("filter", message, 1)
+            self.subtrees = caller.reach.within(_subtrees("filter", message.scopes))
+        self.exact = query.all_of(self.asked, self._inside(caller.reach))
         self._shown = searchable(now) if for_search else _unexpired(now)
         self._for_search = for_search
-        self.corpus = query.all_of(subtrees, self._shown)
+        self.corpus = query.all_of(self._inside(self.subtrees), self._shown)
 
     @cached_property
     def wide(self) -> Query:
@@ -97,20 +100,17 @@ class Selector:
             )
 
         return query.all_of(
-            self._subtrees(place, message.scopes),
+            self._inside(_subtrees(place, message.scopes)),
             *(self._condition(f"{place}.where[{i}]", c) for i, c in enumerate(message.where)),
             nested("any_of", message.any_of) if message.any_of else EVERYTHING,
             query.negate(nested("none_of", message.none_of)),
         )
 
-    def _subtrees(self, place: str, given: Sequence[str]) -> Query:
-        if "" in given:
-            raise invalid(f"{place}.scopes", 'holds an empty scope. Use "/" for all scopes.')
-        paths = [scopes.normalise(f"{place}.scopes", scope) for scope in given]
-        if not paths or scopes.ROOT in paths:
+    def _inside(self, subtrees: Subtrees) -> Query:
+        if subtrees.whole:
             return EVERYTHING
         self._fields.add("scope")
-        return Terms(tuple(map(terms.within, paths)))
+        return Terms(tuple(map(terms.within, subtrees.roots))) if subtrees.roots else NOTHING
 
     def _condition(self, place: str, condition: Condition) -> Query:
         field = _field(f"{place}.field", condition.field)
@@ -143,6 +143,13 @@ class Selector:
             raise over_limit("filter", limits.FILTER_CONDITIONS, "conditions")
         if self._values > limits.FILTER_VALUES:
             raise over_limit("filter", limits.FILTER_VALUES, "values")
+
+
+def _subtrees(place: str, given: Sequence[str]) -> Subtrees:
+    if "" in given:
+        raise invalid(f"{place}.scopes", 'holds an empty scope. Use "/" for all scopes.')
+    paths = [scopes.normalise(f"{place}.scopes", scope) for scope in given]
+    return Subtrees(paths) if paths else scopes.EVERYWHERE
 
 
 def _field(place: str, given: str) -> str:

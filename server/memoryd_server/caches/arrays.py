@@ -1,5 +1,6 @@
 """Keeps arrays in a cache, under a digest of all that they depend on."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from importlib.metadata import version
@@ -21,6 +22,7 @@ _decode = msgspec.msgpack.Decoder(list[tuple[list[int], bytes]]).decode
 
 class ArrayCache:
     def __init__(self, cache: Cache, store_identity: str) -> None:
+        self.lookups: Counter[str] = Counter()
         self._cache = cache
         # Stores may share a Redis, and releases may differ in what they compute.
         self._origin = store_identity, version("memoryd")
@@ -32,7 +34,9 @@ class ArrayCache:
         key = sha256(_encode((self._origin, tenant, dtype, question))).digest()
         value = self._cache.get(key)
         if value is not None and (arrays := _unpacked(key, value, dtype)) is not None:
+            self.lookups["hit"] += 1
             return arrays
+        self.lookups["miss"] += 1
         arrays = compute()
         body = _encode([(array.shape, np.asarray(array, dtype).tobytes()) for array in arrays])
         self._cache.put(key, xxh3_64_digest(key + body) + body)

@@ -23,11 +23,13 @@ COMMANDS = {
     "transfer": ("import", "export"),
     "snapshots": ("snapshot",),
     "spaces": ("spaces",),
-    "checks": ("health", "verify"),
+    "checks": ("health", "status", "verify"),
+    "keys": ("keys",),
+    "tenants": ("tenants",),
     "mcp": ("mcp",),
     "stores": ("migrate", "reembed"),
 }
-_WITH_SUBCOMMANDS = ("artifacts", "snapshots", "spaces")
+_WITH_SUBCOMMANDS = ("artifacts", "keys", "snapshots", "spaces", "tenants")
 
 
 def application(command: str = "") -> typer.Typer:

@@ -1,4 +1,4 @@
-"""The commands `health` and `verify`."""
+"""The commands `health`, `status` and `verify`."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +8,7 @@ import typer
 
 from memoryd import DEFAULT_ADDRESS
 from memoryd_server.cli.options import Target, shared_options
-from memoryd_server.cli.output import counted, note, print_result
+from memoryd_server.cli.output import counted, note, print_records, print_result
 
 if TYPE_CHECKING:
     from memoryd import Verification
@@ -41,6 +41,15 @@ def health(
     print(answer.ServingStatus.Name(answer.status))
     if answer.status != answer.SERVING:
         raise typer.Exit(1)
+
+
+@app.command()
+@shared_options
+def status(target: Target) -> None:
+    """Show the server's settings, sizes and counts."""
+    found = target.client.status()
+    started = found.start_time.isoformat(timespec="seconds")
+    print_records(target, [{**asdict(found), "start_time": started}])
 
 
 @app.command()

@@ -25,14 +25,19 @@ _TESTS = {"=": "eq", "==": "eq", "!=": "ne", "<": "lt", "<=": "lte", ">": "gt", 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
 Vector = Annotated[str | None, typer.Option(metavar="JSON", help="Such as [0.1, 0.7].")]
+AsJson = Annotated[bool, typer.Option("--json", envvar="MEMORYD_JSON", help="Print JSON Lines.")]
 WithVectors = Annotated[bool, typer.Option("--with-vectors", help="Include the vectors.")]
 
 
 @dataclass(frozen=True)
-class Target:
+class Style:
+    as_json: bool
+
+
+@dataclass(frozen=True)
+class Target(Style):
     client: Client
     space: str
-    as_json: bool
 
 
 def _credentials(
@@ -63,6 +68,9 @@ def _target(
     server: Annotated[
         str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
     ] = DEFAULT_ADDRESS,
+    api_key: Annotated[
+        str | None, typer.Option(envvar="MEMORYD_API_KEY", help="Better given as the variable.")
+    ] = None,
     tenant: Annotated[str | None, typer.Option(envvar="MEMORYD_TENANT", help="The tenant.")] = None,
     user: Annotated[
         str | None, typer.Option(envvar="MEMORYD_USER", help="Recorded with changes and feedback.")
@@ -72,16 +80,16 @@ def _target(
         float,
         typer.Option(envvar="MEMORYD_TIMEOUT", min=0, help="Seconds to wait for each answer."),
     ] = 300,
-    as_json: Annotated[
-        bool, typer.Option("--json", envvar="MEMORYD_JSON", help="Print JSON Lines.")
-    ] = False,
+    as_json: AsJson = False,
 ) -> Target:
     client = Client(
         server, credentials=credentials, space=space, timeout=timeout, retry_for=_RETRY_SECONDS
     )
+    if api_key is not None:
+        client = client.with_options(api_key=api_key)
     if user is not None:
         client = client.with_options(user=user)
-    return Target(client if tenant is None else client.with_options(tenant=tenant), space, as_json)
+    return Target(as_json, client if tenant is None else client.with_options(tenant=tenant), space)
 
 
 def _selection(

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from memoryd import Memory
-from memoryd_server.cli.options import Target
+from memoryd_server.cli.options import Style
 
 # Control codes, line separators, overrides of the text's direction, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -51,17 +51,17 @@ def print_json(record: Mapping[str, Any]) -> None:
     sys.stdout.buffer.write(line + b"\n")
 
 
-def print_result(target: Target, record: Mapping[str, Any], sentence: str) -> None:
-    if target.as_json:
+def print_result(style: Style, record: Mapping[str, Any], sentence: str) -> None:
+    if style.as_json:
         print_json(record)
     else:
         print_line(sentence)
 
 
-def print_records(target: Target, records: Iterable[Mapping[str, Any]]) -> None:
+def print_records(style: Style, records: Iterable[Mapping[str, Any]]) -> None:
     """Each record in full, a field to a line."""
     for position, record in enumerate(records):
-        if target.as_json:
+        if style.as_json:
             print_json(record)
             continue
         width = max(map(len, record))
@@ -69,11 +69,9 @@ def print_records(target: Target, records: Iterable[Mapping[str, Any]]) -> None:
         _print("\n" * bool(position) + "".join(lines))
 
 
-def print_table(
-    target: Target, records: Iterable[Mapping[str, Any]], columns: Sequence[str]
-) -> None:
+def print_table(style: Style, records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
     """Some columns of the records, without those that are empty throughout."""
-    if target.as_json:
+    if style.as_json:
         for record in records:
             print_json(record)
         return

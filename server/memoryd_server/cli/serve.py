@@ -118,6 +118,26 @@ def serve(
             help="How long a replaced version is kept.  [default: for ever]",
         ),
     ] = None,
+    tenant_quota_mib: Annotated[
+        int, typer.Option(envvar="MEMORYD_TENANT_QUOTA_MIB", min=1, help="What a tenant may store.")
+    ] = Settings.tenant_quota_mib,
+    tenant_rate: Annotated[
+        int, typer.Option(envvar="MEMORYD_TENANT_RATE", min=1, help="A tenant's requests a second.")
+    ] = Settings.tenant_rate,
+    tenant_concurrency: Annotated[
+        int,
+        typer.Option(
+            envvar="MEMORYD_TENANT_CONCURRENCY", min=1, help="A tenant's requests at work at once."
+        ),
+    ] = Settings.tenant_concurrency,
+    idle_seconds: Annotated[
+        float,
+        typer.Option(envvar="MEMORYD_IDLE_SECONDS", min=0.1, help="For a stream's silent caller."),
+    ] = Settings.idle_seconds,
+    metrics_listen: Annotated[
+        str | None,
+        typer.Option(envvar="MEMORYD_METRICS_LISTEN", metavar="HOST:PORT", help="For Prometheus."),
+    ] = None,
     workers: Annotated[
         int, typer.Option(envvar="MEMORYD_WORKERS", min=1, help="Processes that share the port.")
     ] = Settings.workers,
@@ -157,6 +177,11 @@ def serve(
             hooks=tuple(hook or ()),
             audit_log=audit_log,
             history_days=history_days,
+            tenant_quota_mib=tenant_quota_mib,
+            tenant_rate=tenant_rate,
+            tenant_concurrency=tenant_concurrency,
+            idle_seconds=idle_seconds,
+            metrics_listen=metrics_listen,
             workers=workers,
             drain_seconds=drain_seconds,
             log_level=log_level.value,

@@ -98,7 +98,8 @@ class Candidates:
         return {key: self._read[key] for key in keys if key in self._read}
 
     def _passing(self, keys: Sequence[int]) -> list[Record]:
-        records = self._selector.passing(list(self._reader.by_keys(self._space, keys)))
+        stored = self._reader.by_keys(self._space, keys)
+        records = self._selector.passing(list(self._selector.caller.attending(stored)))
         self._read.update((record.key, record) for record in records)
         return records
 

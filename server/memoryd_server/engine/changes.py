@@ -8,8 +8,10 @@ from memoryd_server.engine.drafts import Draft
 from memoryd_server.engine.history import as_written
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.likeness import Peers
+from memoryd_server.engine.names import new_space
 from memoryd_server.engine.plans import Plan
 from memoryd_server.model import scopes, times, usage
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
 from memoryd_server.model.log import Notes
 from memoryd_server.model.records import Record, Space
@@ -21,40 +23,43 @@ class Reshaped(Exception):
     """Another write created, dropped or changed the space since the plan was made."""
 
 
-def apply(entry: Entry, name: str, plan: Plan, user: str, peers: Peers | None) -> None:
+def apply(entry: Entry, name: str, plan: Plan, peers: Peers | None) -> None:
     space = entry.writer.space(name)
     if not plan.fits(space) or (peers and _number(peers.space) != _number(space)):
         raise Reshaped
     if any(edit.memory is not None and edit.paths is None for edit in plan.edits):
-        space = space or entry.writer.add_space(name, plan.shape)
+        space = space or new_space(entry.writer, name, plan.shape)
         space.model, space.unsettled = plan.model, 0
     if space is None:
-        Draft(plan, {}, None)
+        Draft(plan, {}, set(), None)
         return
     space.vector_size = space.vector_size or plan.vector_size
-    apply_to(entry, space, plan, user, peers)
+    apply_to(entry, space, plan, peers)
 
 
 def _number(space: Space | None) -> int:
     return space.number if space else 0
 
 
-def apply_to(entry: Entry, space: Space, plan: Plan, user: str, peers: Peers | None = None) -> None:
-    writer = entry.writer
+def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None) -> None:
+    writer, caller = entry.writer, plan.caller
     ids = {edit.id for edit in plan.edits}
     ids.update(edit.ids[-1] for edit in plan.edits if edit.superseded or edit.edge is not None)
-    stored = {record.key: record for record in writer.by_ids(space, list(ids))}
+    stored = {record.key: record for record in caller.attending(writer.by_ids(space, list(ids)))}
     if peers:
         stored.update((record.key, record) for record in peers.read(writer, entry.now))
     before = {r.memory.id: r for r in stored.values() if not times.expired(r.memory, entry.now)}
-    draft = Draft(plan, before, peers)
+    foreign = {id_ for id_, r in before.items() if not caller.reach.covers(r.memory.scope)}
+    for memory_id in foreign:
+        del stored[before.pop(memory_id).key]
+    draft = Draft(plan, before, foreign, peers)
 
     notes = Notes()
     gone = set(stored).difference(record.key for record in draft.after.values())
     removed = [stored[key] for key in sorted(gone)]
     _note_erased(entry, space, removed, notes)
     changed = [r for r in draft.after.values() if r is not stored.get(r.key)]
-    written = _stamp(entry, space, changed, stored, draft.contested, user) if changed else []
+    written = _stamp(entry, space, changed, stored, draft.contested, caller) if changed else []
     replaced = [stored[record.key] for record in written if record.key in stored]
     writer.versions(space).add([Record(r.key, as_written(r.memory)) for r in replaced], entry.now)
     writer.change(space, [*removed, *replaced], written)
@@ -69,16 +74,16 @@ def _stamp(
     records: Sequence[Record],
     stored: dict[int, Record],
     contested: set[str],
-    user: str,
+    caller: Caller,
 ) -> list[Record]:
     """Makes each its memory's next version. Returns those that differ, in order of key."""
     now, revision = times.timestamp(entry.now), entry.take_revision()
     stamp = Memory(
-        update_time=now, revision=revision, version=1, updated_by=user
+        update_time=now, revision=revision, version=1, updated_by=caller.user
     ).SerializeToString()
     birth = stamp + Memory(create_time=now).SerializeToString()
     written = []
-    for record in records:
+    for record in caller.attending(records):
         memory, version = record.memory, 1
         if record.key:
             old = stored[record.key].memory

@@ -10,7 +10,7 @@ from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.likeness import Peers
 from memoryd_server.engine.names import no_such_memory
 from memoryd_server.engine.plans import Plan
-from memoryd_server.errors import Failure, quoted
+from memoryd_server.errors import Failure, not_allowed, quoted
 from memoryd_server.model import edges
 from memoryd_server.model.records import Record
 
@@ -18,8 +18,14 @@ EdgeName = tuple[str, str, str]
 
 
 class Draft:
-    def __init__(self, plan: Plan, before: dict[str, Record], peers: Peers | None) -> None:
-        """`before` has each live memory that the edits name, and each that the peers offer."""
+    def __init__(
+        self, plan: Plan, before: dict[str, Record], foreign: set[str], peers: Peers | None
+    ) -> None:
+        """`before` has each live memory that the edits name, and each that the peers offer.
+
+        Those outside the caller's reach are left out, and only their ids are in `foreign`.
+        """
+        self._foreign = foreign
         self._plan = plan
         self._before = before
         self._peers = peers
@@ -31,7 +37,7 @@ class Draft:
         self.edges: dict[EdgeName, Edge | None] = {}
         self._edges_of: dict[str, list[EdgeName]] = defaultdict(list)
         self._stand_ins: dict[str, str] = {}
-        for edit in plan.edits:
+        for edit in plan.caller.attending(plan.edits):
             try:
                 self._apply(edit)
             except Failure as failure:
@@ -72,6 +78,10 @@ class Draft:
 
     def _put(self, record: Record) -> None:
         memory = record.memory
+        if not self._plan.caller.reach.whole:
+            self._plan.caller.check_scope(memory.scope)
+            if memory.id in self._foreign:
+                raise not_allowed("the id is in use outside the key's scopes. Choose another.")
         if old := self.after.get(memory.id):
             record.key = old.key
             if old.memory.HasField("create_time") and not memory.HasField("create_time"):

@@ -12,6 +12,7 @@ from memoryd_server.engine import matches, paging
 from memoryd_server.engine.names import find_space, live_by_ids
 from memoryd_server.errors import check_count, invalid
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
@@ -26,22 +27,32 @@ def live_links(reader: Reader, space: Space, now: int) -> Iterator[Link]:
     return (link for link in links if link.from_key not in expired and link.to_key not in expired)
 
 
+def _all_links(caller: Caller, reader: Reader, space: Space, now: int) -> list[Link]:
+    links = list(caller.attending(live_links(reader, space, now)))
+    if caller.reach.whole:
+        return links
+    ends = sorted({key for link in links for key in (link.from_key, link.to_key)})
+    own = {record.key for record in caller.own(reader.by_keys(space, ends))}
+    return [link for link in links if link.from_key in own and link.to_key in own]
+
+
 class Graph:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def edges(self, tenant: str, request: pb.ListEdgesRequest) -> Iterator[pb.ListEdgesResponse]:
+    def edges(self, caller: Caller, request: pb.ListEdgesRequest) -> Iterator[pb.ListEdgesResponse]:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         if request.everything and request.ids:
             raise invalid("ids", "must be empty when everything is set")
         links: list[Link] = []
-        with self._store.read(tenant) as reader:
+        with self._store.read(caller.tenant) as reader:
             space, now = find_space(reader, request.space), time.time_ns()
             if space and request.everything:
-                links = list(live_links(reader, space, now))
+                links = _all_links(caller, reader, space, now)
             elif space:
                 keys = {
-                    record.key for record in live_by_ids(reader, space, request.ids, now).values()
+                    record.key
+                    for record in live_by_ids(caller, reader, space, request.ids, now).values()
                 }
                 links = [
                     link for link in reader.links(space).leaving(list(keys)) if link.to_key in keys
@@ -51,14 +62,19 @@ class Graph:
         for batch in batches if links else [[]]:
             yield pb.ListEdgesResponse(edges=batch)
 
-    def traverse(self, tenant: str, request: pb.TraverseRequest) -> Iterator[pb.TraverseResponse]:
+    def traverse(
+        self, caller: Caller, request: pb.TraverseRequest
+    ) -> Iterator[pb.TraverseResponse]:
         check_count("ids", len(request.ids), limits.HITS)
         check_count("limit", request.limit, limits.HITS)
         check_count("depth", request.depth, limits.WALK_DEPTH)
         if request.direction not in pb.Direction.values():
             raise invalid("direction", f"{request.direction} is not one that this server knows")
-        selector, limit = Selector(request.filter, time.time_ns()), request.limit or _DEFAULT_NODES
-        with self._store.read(tenant) as reader:
+        selector, limit = (
+            Selector(caller, request.filter, time.time_ns()),
+            request.limit or _DEFAULT_NODES,
+        )
+        with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
             walk = _walk(reader, space, selector, request) if space else ()
             nodes, truncated = paging.first_page(walk, limit)
@@ -69,7 +85,7 @@ class Graph:
 def _walk(
     reader: Reader, space: Space, selector: Selector, request: pb.TraverseRequest
 ) -> Iterator[pb.Node]:
-    starts = live_by_ids(reader, space, request.ids, selector.now)
+    starts = live_by_ids(selector.caller, reader, space, request.ids, selector.now)
     level = selector.passing([starts[id_] for id_ in dict.fromkeys(request.ids) if id_ in starts])
     seen = {record.key for record in starts.values()}
     yield from (_node(record, 0, None) for record in level)

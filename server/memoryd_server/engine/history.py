@@ -12,6 +12,7 @@ from memoryd_server.engine import paging
 from memoryd_server.engine.names import find_memory
 from memoryd_server.errors import Failure, invalid, quoted
 from memoryd_server.model import times, usage
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
 
@@ -63,16 +64,17 @@ class History:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def page(self, tenant: str, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
+    def page(self, caller: Caller, request: pb.ListVersionsRequest) -> pb.ListVersionsResponse:
         size = paging.page_size(request.page_size, limits.PAGE_MEMORIES)
-        with self._store.read(tenant) as reader:
-            space, record = find_memory(reader, request.space, request.id, time.time_ns())
-            tokens = paging.Tokens(tenant, "versions", record.key)
+        with self._store.read(caller.tenant) as reader:
+            space, record = find_memory(caller, reader, request.space, request.id, time.time_ns())
+            tokens = paging.Tokens(caller.tenant, "versions", record.key)
             below = tokens.read(request.page_token, int)
             versions: Iterator[Memory] = chain(
                 [] if below else [record.memory],
                 reader.versions(space).newest(record.key, below or record.memory.version),
             )
-            page, more = paging.first_memories(versions, size, request.with_vectors)
+            own = (v for v in caller.attending(versions) if caller.reach.covers(v.scope))
+            page, more = paging.first_memories(own, size, request.with_vectors)
         token = tokens.write(page[-1].version) if more else ""
         return pb.ListVersionsResponse(versions=page, next_page_token=token)

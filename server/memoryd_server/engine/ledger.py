@@ -12,6 +12,8 @@ from memoryd_server import limits
 from memoryd_server.engine.bell import Bell
 from memoryd_server.engine.follower import Change, Follower
 from memoryd_server.errors import Failure, Unavailable, over_limit, quoted
+from memoryd_server.model import scopes
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.log import Notes
 from memoryd_server.model.memories import check_name
 from memoryd_server.model.messages import refuse_unknown_fields
@@ -29,20 +31,24 @@ class Claim(NamedTuple):
 
     request_id: str
     digest: bytes
+    # What its receipt is kept under.
+    name: str
 
     @classmethod
-    def of(cls, request: Message, request_id: str) -> "Claim | None":
+    def of(cls, caller: Caller, request: Message, request_id: str) -> "Claim | None":
         refuse_unknown_fields("the request", request)
         if not request_id:
             return None
         check_name("request_id", request_id)
         digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + b"\0")
         digest.update(request.SerializeToString(deterministic=True))
-        return cls(request_id, digest.digest())
+        # A receipt tells of the memories within one reach, so no other may replay it.
+        reach = "" if caller.reach.whole else f"\0{scopes.digest(repr(caller.reach.roots))}\0"
+        return cls(request_id, digest.digest(), reach + request_id)
 
     def answer(self, reader: Reader, kind: type[R]) -> R | None:
         """The response that the request got before."""
-        receipt = reader.receipt(self.request_id)
+        receipt = reader.receipt(self.name)
         if receipt and receipt.digest != self.digest:
             raise Failure(
                 error_pb2.ERROR_REASON_REQUEST_ID_REUSED,
@@ -125,11 +131,12 @@ class Ledger:
         self._unscrubbed = True
 
     def once(
-        self, tenant: str, claim: Claim | None, kind: type[R], work: Callable[[Entry], R]
+        self, caller: Caller, claim: Claim | None, kind: type[R], work: Callable[[Entry], R]
     ) -> R:
         """Does the work, unless the claim shows that it was done before."""
 
         def claimed(entry: Entry) -> R:
+            caller.check()
             if claim and (earlier := claim.answer(entry.writer, kind)) is not None:
                 return earlier
             response = work(entry)
@@ -137,13 +144,11 @@ class Ledger:
             if len(answer) > limits.RESPONSE_BYTES:
                 raise over_limit("the batch's list of ids", limits.RESPONSE_BYTES, "bytes")
             if claim:
-                entry.writer.keep_receipt(
-                    claim.request_id, Receipt(claim.digest, answer), entry.now
-                )
+                entry.writer.keep_receipt(claim.name, Receipt(claim.digest, answer), entry.now)
             return response
 
         try:
-            return self.write(tenant, claimed)
+            return self.write(caller.tenant, claimed)
         except Unavailable as failure:
             if claim:
                 # The receipt makes a second try harmless.

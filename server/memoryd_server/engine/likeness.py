@@ -18,6 +18,7 @@ from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.follower import Follower, changed_since
 from memoryd_server.errors import invalid, over_limit
 from memoryd_server.model import times, usage, vectors
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.store import Reader
@@ -50,6 +51,7 @@ class Likeness:
 class Peers:
     def __init__(
         self,
+        caller: Caller,
         likeness: Likeness,
         follower: Follower,
         space: Space | None,
@@ -57,6 +59,7 @@ class Peers:
         now: int,
     ) -> None:
         self.space = space
+        self._caller = caller
         self._likeness = likeness
         self._proposed: dict[int, list[int]] = {}
         self._by_text: list[int] = []
@@ -93,6 +96,7 @@ class Peers:
                 _,
             ):
                 for edit, _ in each:
+                    self._caller.check()
                     if edit.windows and (unit := vectors.unit(edit.windows[0])).any():
                         self._proposed[edit.index] = selection.nearest(unit, _PROPOSED).tolist()
 

@@ -13,6 +13,7 @@ from memoryd_server.engine.follower import Follower, changed_since, current
 from memoryd_server.engine.names import find_space
 from memoryd_server.errors import invalid
 from memoryd_server.model import times, usage
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Place, Reader, Store
 
@@ -26,13 +27,13 @@ class Listing:
         self._store = store
         self._follower = follower
 
-    def page(self, tenant: str, request: pb.ListRequest) -> pb.ListResponse:
+    def page(self, caller: Caller, request: pb.ListRequest) -> pb.ListResponse:
         size = paging.page_size(request.page_size, limits.PAGE_MEMORIES)
-        selector = Selector(request.filter, time.time_ns())
-        with self._store.read(tenant) as reader:
+        selector = Selector(caller, request.filter, time.time_ns())
+        with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
         asked = space and space.number, request.order, request.filter.SerializeToString()
-        tokens = paging.Tokens(tenant, *asked)
+        tokens = paging.Tokens(caller.tenant, *asked)
         if request.order:
             return self._ranked(space, selector, request, size, tokens)
         after = tokens.read(request.page_token, Place)
@@ -46,14 +47,14 @@ class Listing:
             return pb.ListResponse(memories=page, next_page_token=token)
 
         if selector.exact == EVERYTHING:
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 return answer(reader.newest(current(reader, space), after))
         depth = size + _SPARE_CANDIDATES
         while True:
             with self._follower.select(space, selector.wide) as (selection, position):
                 keys, created = selection.newest(depth, after.created if after else None)
             edge = int(created.min()) if len(keys) == depth else None
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 latest, changed = changed_since(reader, space, position)
                 candidates = sorted({*keys.tolist(), *changed})
                 response = answer(_down_to(edge, reader, latest, candidates, after))

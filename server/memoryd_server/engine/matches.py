@@ -17,6 +17,7 @@ _CHECKED_BYTES = 256 * limits.KIB
 
 def checked(selector: Selector, records: Iterable[Record]) -> Iterator[Record]:
     for batch in by_bytes(records, lambda record: record.memory.ByteSize(), _CHECKED_BYTES):
+        selector.caller.check()
         yield from selector.passing(batch)
 
 

@@ -15,6 +15,7 @@ from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.plans import Plan
 from memoryd_server.model import edges, times, usage, vectors
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader
 
@@ -81,7 +82,7 @@ class Merging:
 
 def carry_out(entry: Entry, space: Space, merges: Sequence[Merge]) -> None:
     into = {merge.merged_id: merge.kept_id for merge in merges}
-    writer, plan = entry.writer, Plan("merges", skip_invalid=False)
+    writer, plan = entry.writer, Plan(Caller(space.tenant, _AUTHOR), "merges", skip_invalid=False)
     keys = {r.memory.id: r.key for r in writer.by_ids(space, list({*into, *into.values()}))}
     links = writer.links(space)
     touching = {*links.leaving(list(keys.values())), *links.entering(list(keys.values()))}
@@ -109,4 +110,4 @@ def carry_out(entry: Entry, space: Space, merges: Sequence[Merge]) -> None:
         ),
         *(Edit(0, edge.from_id, None, edge=edge, unlinks=unlinks) for edge, unlinks in moved),
     ]
-    changes.apply_to(entry, space, plan, _AUTHOR)
+    changes.apply_to(entry, space, plan)

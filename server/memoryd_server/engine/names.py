@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
-from memoryd_server.errors import Failure, quoted
+from memoryd_server.errors import Failure, check_count, quoted
 from memoryd_server.model import times
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.memories import check_name
-from memoryd_server.model.records import DEFAULT_SPACE, Record, Space
-from memoryd_server.ports.store import Reader
+from memoryd_server.model.records import DEFAULT_SPACE, Record, Shape, Space
+from memoryd_server.ports.store import Reader, Writer
 
 
 def space_name(given: str) -> str:
@@ -28,14 +29,23 @@ def find_space(reader: Reader, given: str) -> Space | None:
     return space
 
 
-def live_by_ids(reader: Reader, space: Space, ids: Iterable[str], now: int) -> dict[str, Record]:
-    records = reader.by_ids(space, list(set(ids)))
+def new_space(writer: Writer, name: str, shape: Shape) -> Space:
+    check_count("the tenant", writer.space_count() + 1, limits.SPACES, "spaces")
+    return writer.add_space(name, shape)
+
+
+def live_by_ids(
+    caller: Caller, reader: Reader, space: Space, ids: Iterable[str], now: int
+) -> dict[str, Record]:
+    records = caller.own(reader.by_ids(space, list(set(ids))))
     return {r.memory.id: r for r in records if not times.expired(r.memory, now)}
 
 
-def find_memory(reader: Reader, given_space: str, memory_id: str, now: int) -> tuple[Space, Record]:
+def find_memory(
+    caller: Caller, reader: Reader, given_space: str, memory_id: str, now: int
+) -> tuple[Space, Record]:
     space = find_space(reader, given_space)
-    if space and (found := live_by_ids(reader, space, [memory_id], now)):
+    if space and (found := live_by_ids(caller, reader, space, [memory_id], now)):
         return space, found[memory_id]
     raise no_such_memory(memory_id)
 

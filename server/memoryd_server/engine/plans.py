@@ -10,18 +10,24 @@ from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.errors import Failure, quoted
 from memoryd_server.model import memories, policies, vectors
+from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.embedder import Embedder
 
 T = TypeVar("T")
 
+# In characters. A local model takes about a quarter of a second over so many.
+_EMBEDDED_AT_ONCE = 64_000
+
 
 class Plan:
     """Valid for as long as the space has the shape that the plan assumed."""
 
-    def __init__(self, field: str, skip_invalid: bool) -> None:
+    def __init__(self, caller: Caller, field: str, skip_invalid: bool) -> None:
         """`field` is the request's list of items, for messages."""
+        self.caller = caller
         self.edits: list[Edit] = []
         self.rejections: list[Rejection] = []
         self.model, self.vector_size = "", 0
@@ -55,7 +61,7 @@ class Plan:
     def add(
         self, items: Iterable[T], make: Callable[[int, T], Edit], id_of: Callable[[T], str]
     ) -> None:
-        for index, item in enumerate(items):
+        for index, item in enumerate(self.caller.attending(items)):
             try:
                 self.edits.append(make(index, item))
             except Failure as failure:
@@ -63,7 +69,7 @@ class Plan:
 
     def _sift(self, check: Callable[[Edit, Memory], None]) -> None:
         kept = []
-        for edit in self.edits:
+        for edit in self.caller.attending(self.edits):
             try:
                 if edit.memory is not None:
                     check(edit, edit.memory)
@@ -84,10 +90,17 @@ class Plan:
         self._creates = space is None
         self.model = space.model if space else self._first_model(embedding)
         self.vector_size = space.vector_size if space else 0
+        if not self.caller.reach.whole:
+            self._sift(self._check_scope)
         if self.model:
             self._compute(embedding, stored)
         self._sift(self._check)
         self.rejections.sort(key=lambda rejection: rejection.index)
+
+    def _check_scope(self, edit: Edit, memory: Memory) -> None:
+        """Before anything is compared with it. The others get their scope from what is stored."""
+        if edit.paths is None and not edit.inherits_scope:
+            self.caller.check_scope(memory.scope)
 
     def _first_model(self, embedding: Embedding) -> str:
         given = [e.memory.vector_model for e in self.edits if e.memory and e.memory.vector]
@@ -136,7 +149,11 @@ class Plan:
 
     def _embed(self, embedder: Embedder, waiting: dict[str, list[Edit]]) -> None:
         refused: dict[int, Failure] = {}
-        for edits, outcome in zip(waiting.values(), _each(embedder, list(waiting)), strict=True):
+        outcomes: list[Floats | Failure] = []
+        for texts in by_bytes(waiting, len, _EMBEDDED_AT_ONCE):
+            self.caller.check()
+            outcomes += _each(embedder, texts)
+        for edits, outcome in self.caller.attending(zip(waiting.values(), outcomes, strict=True)):
             for edit in edits:
                 if isinstance(outcome, Failure):
                     refused[edit.index] = outcome

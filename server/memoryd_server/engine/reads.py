@@ -17,12 +17,15 @@ from memoryd_server.engine.names import find_space
 from memoryd_server.errors import check_count, invalid
 from memoryd_server.model import times
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
+from memoryd_server.model.scopes import EVERYWHERE, Subtrees
 from memoryd_server.ports.store import Reader, Store
 
 
-def live_count(reader: Reader, space: Space, now: int) -> int:
-    return reader.count(space) - sum(1 for _ in reader.expired(space, now))
+def live_count(reader: Reader, space: Space, now: int, reach: Subtrees = EVERYWHERE) -> int:
+    expired = sum(reach.covers(record.memory.scope) for record in reader.expired(space, now))
+    return sum(reader.count(space, root) for root in reach.roots) - expired
 
 
 class Reads:
@@ -30,28 +33,28 @@ class Reads:
         self._store = store
         self._follower = follower
 
-    def get(self, tenant: str, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
+    def get(self, caller: Caller, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         ids, now = list(dict.fromkeys(request.ids)), time.time_ns()
-        with self._store.read(tenant) as reader:
+        with self._store.read(caller.tenant) as reader:
             space, (revision, moment) = find_space(reader, request.space), _as_of(reader, request)
             found = {}
-            for record in reader.by_ids(space, ids) if space else ():
+            for record in caller.own(reader.by_ids(space, ids)) if space else ():
                 memory: Memory | None = record.memory
                 if times.expired(record.memory, now):
                     continue
                 if space and request.HasField("as_of"):
                     memory = history.as_of(reader, space, record, revision, moment)
-                if memory is not None:
+                if memory is not None and caller.reach.covers(memory.scope):
                     found[memory.id] = paging.shown(memory, request.with_vectors)
         if not found:
             yield pb.GetResponse()
         for batch in by_bytes((found[id_] for id_ in ids if id_ in found), Memory.ByteSize):
             yield pb.GetResponse(memories=batch)
 
-    def describe(self, tenant: str, request: pb.DescribeRequest) -> pb.DescribeResponse:
-        selector = Selector(request.filter, time.time_ns())
-        with self._store.read(tenant) as reader:
+    def describe(self, caller: Caller, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        selector = Selector(caller, request.filter, time.time_ns())
+        with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
             if space is None:
                 return pb.DescribeResponse()
@@ -63,7 +66,7 @@ class Reads:
                 return _summary(live_count(reader, space, selector.now), chain(*ends))
         with matches.select_exactly(self._store, self._follower, space, selector) as (found, at):
             keys, created = found.all()
-        with self._store.read(tenant) as reader:
+        with self._store.read(caller.tenant) as reader:
             space, changed = changed_since(reader, space, at)
             recent = list(matches.passing(reader, space, selector, changed))
             unchanged = ~np.isin(keys, changed)

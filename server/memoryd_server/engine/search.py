@@ -14,6 +14,7 @@ from memoryd_server.engine.names import find_space
 from memoryd_server.engine.probe import Probe
 from memoryd_server.engine.scoring import Scoring
 from memoryd_server.errors import Failure
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Shape, Space
 from memoryd_server.ports.store import Store
 
@@ -36,19 +37,21 @@ class Search:
         # Each space as its last search found it, and whether the one before found the same.
         self._seen: dict[tuple[str, str], tuple[Space, bool]] = {}
 
-    def pages(self, tenant: str, request: pb.SearchRequest) -> list[pb.SearchResponse]:
-        selector = Selector(request.filter, time.time_ns(), for_search=not request.include_hidden)
-        name = tenant, request.space
+    def pages(self, caller: Caller, request: pb.SearchRequest) -> list[pb.SearchResponse]:
+        selector = Selector(
+            caller, request.filter, time.time_ns(), for_search=not request.include_hidden
+        )
+        name = caller.tenant, request.space
         seen, steady = self._seen.pop(name, (None, False))
         pages = None
         if steady:
             # This spares a read. The one that fetches the hits shows whether the space changed.
             with suppress(Failure, _Changed):
-                space, pages = seen, self._pages(tenant, seen, selector, request, assumed=True)
+                space, pages = seen, self._pages(seen, selector, request, assumed=True)
         if pages is None:
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 space = find_space(reader, request.space)
-            pages = self._pages(tenant, space, selector, request, assumed=False)
+            pages = self._pages(space, selector, request, assumed=False)
         if space and not space.unsettled:
             if len(self._seen) >= _MOST_SEEN:
                 self._seen.clear()
@@ -57,7 +60,6 @@ class Search:
 
     def _pages(
         self,
-        tenant: str,
         space: Space | None,
         selector: Selector,
         request: pb.SearchRequest,
@@ -65,7 +67,7 @@ class Search:
     ) -> list[pb.SearchResponse]:
         space = None if space and space.unsettled else space
         shape = space.shape if space else Shape(self._embedding.model, 0)
-        probe = Probe(tenant, request, shape, self._embedding)
+        probe = Probe(selector.caller.tenant, request, shape, self._embedding)
         found = self._find(space, selector, probe, request, assumed) if space else []
         return hits.pages(found, probe.mode, request)
 
@@ -102,4 +104,5 @@ class Search:
                         hits.add_neighbours(found, reader, latest, selector, request.neighbours)
                         return found
             distrusted.update(key for key in scoring.keys if key not in by_key)
+            selector.caller.check()
             depth *= 2

@@ -15,18 +15,20 @@ from memoryd_server import limits
 from memoryd_server.engine import snapshot_file, watch_tokens
 from memoryd_server.engine.graph import live_links
 from memoryd_server.engine.ledger import Ledger
+from memoryd_server.engine.quota import Quota
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import described
 from memoryd_server.engine.spool import spool
 from memoryd_server.engine.staging import Staging, check_empty
 from memoryd_server.errors import Failure
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.callers import Caller
 from memoryd_server.ports.store import Reader, Store
 
 _CHUNK_BYTES = limits.MIB
 
 
-def blocks(reader: Reader, now: int) -> Iterator[pb.SnapshotBlock]:
+def _blocks(caller: Caller, reader: Reader, now: int) -> Iterator[pb.SnapshotBlock]:
     """All that a tenant holds, but for the memories that have expired and what belongs to them."""
     for space in reader.spaces():
         yield pb.SnapshotBlock(
@@ -41,13 +43,16 @@ def blocks(reader: Reader, now: int) -> Iterator[pb.SnapshotBlock]:
             "feedback": reader.opinions(space).all(),
         }
         for field, items in parts.items():
-            yield from _batched(field, (item for item in items if item.id not in expired))
+            yield from _batched(
+                field, (item for item in caller.attending(items) if item.id not in expired)
+            )
         yield from _batched("edges", (link.edge for link in live_links(reader, space, now)))
         kept = reader.artifacts(space)
         for number, artifact in kept.listed(""):
             if artifact.memory_id not in expired:
                 yield pb.SnapshotBlock(artifact=artifact)
                 for chunk in takewhile(bool, map(partial(kept.chunk, number), count())):
+                    caller.check()
                     yield pb.SnapshotBlock(chunk=chunk or b"")
 
 
@@ -59,22 +64,23 @@ def _batched(field: str, items: Iterable[Any]) -> Iterator[pb.SnapshotBlock]:
 
 
 class Snapshots:
-    def __init__(self, store: Store, ledger: Ledger, scratch: Path) -> None:
+    def __init__(self, store: Store, ledger: Ledger, quota: Quota, scratch: Path) -> None:
         self._store = store
         self._ledger = ledger
+        self._quota = quota
         self._scratch = scratch
 
-    def save(self, tenant: str) -> Iterator[pb.SaveResponse]:
+    def save(self, caller: Caller) -> Iterator[pb.SaveResponse]:
         with spool(self._scratch) as file:
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 now = time.time_ns()
                 response = pb.SaveResponse(
                     revision=reader.revision(),
                     memory_count=sum(live_count(reader, s, now) for s in reader.spaces()),
                 )
                 position = watch_tokens.Position.of(response.revision, reader.spaces())
-                response.watch_token = watch_tokens.of_snapshots(tenant).write(position)
-                snapshot_file.write(file, blocks(reader, now))
+                response.watch_token = watch_tokens.of_snapshots(caller.tenant).write(position)
+                snapshot_file.write(file, _blocks(caller, reader, now))
             response.total_bytes = file.tell()
             file.seek(0)
             while chunk := file.read(_CHUNK_BYTES):
@@ -87,24 +93,27 @@ class Snapshots:
         """The verified file, and whether it may replace data."""
         first = next(requests, pb.RestoreRequest())
         with spool(self._scratch) as file:
-            snapshot_file.receive(file, (request.chunk for request in chain([first], requests)))
+
+            def chunks() -> Iterator[bytes]:
+                for request in chain([first], requests):
+                    self._quota.check(file.tell())
+                    yield request.chunk
+
+            snapshot_file.receive(file, chunks())
             yield file, first.replace
 
-    def restore(self, tenant: str, file: IO[bytes], replace: bool) -> pb.RestoreResponse:
-        return self.load(tenant, snapshot_file.read(file), replace)
-
-    def load(
-        self, tenant: str, content: Iterable[pb.SnapshotBlock], replace: bool
-    ) -> pb.RestoreResponse:
+    def restore(self, caller: Caller, file: IO[bytes], replace: bool) -> pb.RestoreResponse:
         if not replace:
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 check_empty(reader)
-        staging = Staging(self._store, tenant)
+        staging = Staging(self._store, caller.tenant, self._quota)
         try:
-            for block in content:
+            for block in snapshot_file.read(file):
+                caller.check()
                 staging.add(block)
             staging.add(None)
-            return self._ledger.write(tenant, partial(staging.publish, replace))
+            caller.check()
+            return self._ledger.write(caller.tenant, partial(staging.publish, replace))
         except BaseException:
             with suppress(Failure):
                 for space in staging.abandon():

@@ -11,19 +11,21 @@ from memoryd_server import limits
 from memoryd_server.engine import paging
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.ledger import Claim, Entry, Ledger
-from memoryd_server.engine.names import find_space, space_name
+from memoryd_server.engine.names import find_space, new_space, space_name
 from memoryd_server.engine.reads import live_count
 from memoryd_server.errors import Failure, check_count, invalid, quoted
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import DEFAULT_SPACE, Shape, Space
+from memoryd_server.model.scopes import EVERYWHERE, Subtrees
 from memoryd_server.ports.store import Reader, Store
 
 
-def described(reader: Reader, space: Space, now: int) -> pb.Space:
+def described(reader: Reader, space: Space, now: int, reach: Subtrees = EVERYWHERE) -> pb.Space:
     return pb.Space(
         name=space.name or "",
         vector_size=space.vector_size,
         vector_model=space.model,
-        memory_count=live_count(reader, space, now),
+        memory_count=live_count(reader, space, now, reach),
     )
 
 
@@ -47,8 +49,8 @@ class Spaces:
         self._ledger = ledger
         self._embedding = embedding
 
-    def create(self, tenant: str, request: pb.CreateSpaceRequest) -> pb.CreateSpaceResponse:
-        name, claim = space_name(request.space), Claim.of(request, request.request_id)
+    def create(self, caller: Caller, request: pb.CreateSpaceRequest) -> pb.CreateSpaceResponse:
+        name, claim = space_name(request.space), Claim.of(caller, request, request.request_id)
         check_vector_size(request.vector_size)
         own = request.own_vectors or request.vector_size
         shape = Shape("" if own else self._embedding.model, request.vector_size)
@@ -56,7 +58,7 @@ class Spaces:
         def work(entry: Entry) -> pb.CreateSpaceResponse:
             space = entry.writer.space(name)
             if space is None or space.unsettled:
-                space = space or entry.writer.add_space(name, shape)
+                space = space or new_space(entry.writer, name, shape)
                 space.model, space.vector_size, space.unsettled = shape.model, shape.vector_size, 0
                 entry.log(space, (), ())
             elif not request.exist_ok or not space.shape.agrees(shape):
@@ -66,16 +68,18 @@ class Spaces:
                     f"space {quoted(name)} exists, with vectors of size {space.vector_size} "
                     f"from {source}",
                 )
-            return pb.CreateSpaceResponse(space=described(entry.writer, space, entry.now))
+            return pb.CreateSpaceResponse(
+                space=described(entry.writer, space, entry.now, caller.reach)
+            )
 
-        return self._ledger.once(tenant, claim, pb.CreateSpaceResponse, work)
+        return self._ledger.once(caller, claim, pb.CreateSpaceResponse, work)
 
-    def page(self, tenant: str, request: pb.ListSpacesRequest) -> pb.ListSpacesResponse:
+    def page(self, caller: Caller, request: pb.ListSpacesRequest) -> pb.ListSpacesResponse:
         size = paging.page_size(request.page_size, limits.PAGE_NAMES)
-        tokens, now = paging.Tokens(tenant, "spaces"), time.time_ns()
+        tokens, now = paging.Tokens(caller.tenant, "spaces"), time.time_ns()
         after = tokens.read(request.page_token, str) or ""
-        with self._store.read(tenant) as reader:
-            stored = (described(reader, space, now) for space in reader.spaces(after))
+        with self._store.read(caller.tenant) as reader:
+            stored = (described(reader, space, now, caller.reach) for space in reader.spaces(after))
             unwritten = [pb.Space(name=DEFAULT_SPACE)] if after < DEFAULT_SPACE else []
             name = attrgetter("name")
             merged = groupby(heapq.merge(stored, unwritten, key=name), name)
@@ -83,8 +87,8 @@ class Spaces:
         token = tokens.write(page[-1].name) if more else ""
         return pb.ListSpacesResponse(spaces=page, next_page_token=token)
 
-    def drop(self, tenant: str, request: pb.DropSpaceRequest) -> pb.DropSpaceResponse:
-        claim = Claim.of(request, request.request_id)
+    def drop(self, caller: Caller, request: pb.DropSpaceRequest) -> pb.DropSpaceResponse:
+        claim = Claim.of(caller, request, request.request_id)
         if not request.space:
             raise invalid(
                 "space", f'is required. To empty the default space, say "{DEFAULT_SPACE}".'
@@ -97,4 +101,4 @@ class Spaces:
                 entry.retire(space)
             return pb.DropSpaceResponse(deleted_count=count, revision=entry.revision)
 
-        return self._ledger.once(tenant, claim, pb.DropSpaceResponse, work)
+        return self._ledger.once(caller, claim, pb.DropSpaceResponse, work)

@@ -4,14 +4,16 @@ import time
 
 from memoryd.v1 import error_pb2
 from memoryd.v1 import snapshot_service_pb2 as pb
+from memoryd_server import limits
 from memoryd_server.engine import snapshot_file
 from memoryd_server.engine.follower import Change
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.loading import Loader
 from memoryd_server.engine.names import space_name
+from memoryd_server.engine.quota import Quota
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import check_vector_size
-from memoryd_server.errors import Failure, Unavailable, invalid, quoted
+from memoryd_server.errors import Failure, Unavailable, check_count, invalid, quoted
 from memoryd_server.model import memories, policies, times
 from memoryd_server.model.messages import refuse_unknown_fields
 from memoryd_server.model.records import Shape, Space
@@ -41,7 +43,10 @@ def check_empty(reader: Reader) -> None:
 
 
 class Staging:
-    def __init__(self, store: Store, tenant: str) -> None:
+    def __init__(self, store: Store, tenant: str, quota: Quota) -> None:
+        self._quota = quota
+        # It will replace all that the tenant has, so only this counts.
+        self._staged_bytes = 0
         self._store = store
         self._tenant = tenant
         self._spaces: dict[str, Space] = {}
@@ -73,6 +78,8 @@ class Staging:
             self._renew(writer)
             self._check_held(writer, loader.space)
             fill(writer)
+            self._staged_bytes += writer.grown
+            self._quota.check(self._staged_bytes)
 
         self._store.write(self._tenant, work)
 
@@ -82,6 +89,7 @@ class Staging:
         name = space_name(given.name)
         if name in self._spaces:
             raise invalid(f"space {quoted(name)}", "comes twice")
+        check_count("the tenant", len(self._spaces) + 1, limits.SPACES, "spaces")
         check_vector_size(given.vector_size)
         memories.check_name("vector_model", given.vector_model)
 

@@ -15,6 +15,7 @@ from memoryd_server.engine.names import find_space
 from memoryd_server.engine.spaces import existing
 from memoryd_server.errors import Failure, invalid
 from memoryd_server.model import policies, times, usage
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.messages import refuse_unknown_fields
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Store
@@ -30,8 +31,8 @@ class Upkeep:
         self._store = store
         self._ledger = ledger
 
-    def set_policy(self, tenant: str, request: pb.SetPolicyRequest) -> pb.SetPolicyResponse:
-        claim = Claim.of(request, request.request_id)
+    def set_policy(self, caller: Caller, request: pb.SetPolicyRequest) -> pb.SetPolicyResponse:
+        claim = Claim.of(caller, request, request.request_id)
         policies.check(request.policy)
 
         def work(entry: Entry) -> pb.SetPolicyResponse:
@@ -40,10 +41,10 @@ class Upkeep:
             entry.writer.save_space(space)
             return pb.SetPolicyResponse(revision=entry.take_revision())
 
-        return self._ledger.once(tenant, claim, pb.SetPolicyResponse, work)
+        return self._ledger.once(caller, claim, pb.SetPolicyResponse, work)
 
-    def policy(self, tenant: str, request: pb.GetPolicyRequest) -> pb.GetPolicyResponse:
-        with self._store.read(tenant) as reader:
+    def policy(self, caller: Caller, request: pb.GetPolicyRequest) -> pb.GetPolicyResponse:
+        with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
         return pb.GetPolicyResponse(policy=pb.Policy.FromString(space.policy if space else b""))
 

@@ -1,6 +1,6 @@
 """Compares the index with the store, while writes go on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 
@@ -11,7 +11,7 @@ from memoryd.v1 import admin_service_pb2 as pb
 from memoryd_server.analysis import query
 from memoryd_server.engine.follower import Follower, changed_since
 from memoryd_server.engine.names import find_space
-from memoryd_server.errors import Unavailable
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Space
 from memoryd_server.ports.index import KeyArray
 from memoryd_server.ports.store import Store
@@ -28,27 +28,24 @@ class Verification:
         self._store = store
         self._follower = follower
 
-    def verify(
-        self, tenant: str, request: pb.VerifyIndexRequest, wanted: Callable[[], bool]
-    ) -> pb.VerifyIndexResponse:
-        """`wanted` says whether the caller is still waiting."""
-        with self._store.read(tenant) as reader:
+    def verify(self, caller: Caller, request: pb.VerifyIndexRequest) -> pb.VerifyIndexResponse:
+        with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
         if space is None:
             return pb.VerifyIndexResponse()
-        found = self._compare(space, wanted)
+        found = self._compare(space, caller)
         if request.repair and _differs(found):
             self._follower.forget(space.number)
-            found.repaired = not _differs(self._compare(space, wanted))
+            found.repaired = not _differs(self._compare(space, caller))
         return found
 
-    def _compare(self, space: Space, wanted: Callable[[], bool]) -> pb.VerifyIndexResponse:
+    def _compare(self, space: Space, caller: Caller) -> pb.VerifyIndexResponse:
         indexed = self._keys(space, query.EVERYTHING)
-        stored = np.concatenate(list(self._stored(space, wanted)))
+        stored = np.concatenate(list(self._stored(space, caller)))
         held = np.isin(stored["key"], indexed)
         current = [indexed[:0]]
         for question in _questions(stored[held]):
-            _check(wanted)
+            caller.check()
             current.append(self._keys(space, question))
         with self._store.read(space.tenant) as reader:
             _, changed = changed_since(reader, space, space.revision)
@@ -68,10 +65,10 @@ class Verification:
         with self._follower.select(space, question) as (selection, _):
             return selection.all()[0]
 
-    def _stored(self, space: Space, wanted: Callable[[], bool]) -> Iterator[NDArray[np.void]]:
+    def _stored(self, space: Space, caller: Caller) -> Iterator[NDArray[np.void]]:
         start = 0
         while True:
-            _check(wanted)
+            caller.check()
             with self._store.read(space.tenant) as reader:
                 records = islice(reader.by_arrival(space, start), _READ_AT_ONCE)
                 rows = [(record.memory.revision, record.key) for record in records]
@@ -98,8 +95,3 @@ def _questions(stored: NDArray[np.void]) -> Iterator[query.Query]:
 
 def _differs(found: pb.VerifyIndexResponse) -> bool:
     return bool(found.missing_count or found.stray_count or found.outdated_count)
-
-
-def _check(wanted: Callable[[], bool]) -> None:
-    if not wanted():
-        raise Unavailable("the call ended before the comparison did")

@@ -1,7 +1,7 @@
 """Watch: reads the change log at the watcher's own pace, so that nothing is queued for it."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from memoryd.v1 import history_service_pb2 as pb
@@ -16,6 +16,7 @@ from memoryd_server.engine.watch_tokens import Position
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.model import scopes, times, vectors
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.log import EdgeChange, LogEntry
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
@@ -41,19 +42,17 @@ class Watches:
         self._store = store
         self._bell = bell
 
-    def follow(
-        self, tenant: str, request: pb.WatchRequest, wanted: Callable[[], bool]
-    ) -> Iterator[pb.WatchResponse]:
-        """`wanted` says whether the caller is still there."""
-        name, tokens = space_name(request.space), watch_tokens.of_watch(tenant, request)
-        events = _Events(self._store, request)
-        position, report_at = watch_tokens.read(tenant, request), 0.0
-        with self._bell.listening(tenant) as rung:
-            while wanted():
+    def follow(self, caller: Caller, request: pb.WatchRequest) -> Iterator[pb.WatchResponse]:
+        name, tokens = space_name(request.space), watch_tokens.of_watch(caller.tenant, request)
+        events = _Events(self._store, caller, request)
+        position, report_at = watch_tokens.read(caller.tenant, request), 0.0
+        with self._bell.listening(caller.tenant) as rung:
+            while True:
+                caller.check()
                 if self._bell.closed:
                     raise Unavailable("the server is stopping. Resume from the last token.")
                 rung.clear()
-                with self._store.read(tenant) as reader:
+                with self._store.read(caller.tenant) as reader:
                     space, position, entries = _read(reader, name, position)
                 if not report_at or (not entries and time.monotonic() > report_at):
                     report_at = time.monotonic() + _TOKEN_SECONDS
@@ -110,21 +109,22 @@ def _responses(
 
 
 class _Events:
-    def __init__(self, store: Store, request: pb.WatchRequest) -> None:
+    def __init__(self, store: Store, caller: Caller, request: pb.WatchRequest) -> None:
         self._store = store
-        self._selector = Selector(request.filter, _BEFORE_ALL_TIMES)
+        self._selector = Selector(caller, request.filter, _BEFORE_ALL_TIMES)
         self._with_vectors = request.with_vectors
-        subtrees = [scopes.normalise("filter.scopes", scope) for scope in request.filter.scopes]
-        self._subtrees = set() if scopes.ROOT in subtrees else set(map(scopes.digest, subtrees))
+        self._reach = caller.reach
+        self._subtrees = set(map(scopes.digest, self._selector.subtrees.roots))
 
     def of(self, space: Space, entry: LogEntry) -> Iterator[pb.Event]:
         """Each part is read in a transaction of its own, which is over before it is yielded."""
         notes = entry.notes
         for memory_id, subtrees in notes.erased:
-            if not self._subtrees or not self._subtrees.isdisjoint(subtrees):
+            if self._selector.subtrees.whole or not self._subtrees.isdisjoint(subtrees):
                 yield pb.Event(deleted_id=memory_id)
         keys, start = sorted(set(entry.keys).difference(notes.quiet)), 0
         while start < len(keys):
+            self._selector.caller.check()
             some = keys[start : start + _KEYS_AT_ONCE]
             with self._store.read(space.tenant) as reader:
                 found = self._puts(reader, _same(reader, space), some, entry.revision)
@@ -152,6 +152,9 @@ class _Events:
                 yield record.key, pb.Event(put=memory)
             elif memory.version > 1:
                 before = next(reader.versions(space).newest(record.key, memory.version), None)
+                if before is None and not self._reach.covers(memory.scope):
+                    # Nothing shows whether the caller ever knew of it.
+                    raise _gone()
                 if before is None or self._passes(before):
                     yield record.key, pb.Event(left_id=memory.id)
 

@@ -20,8 +20,10 @@ from memoryd_server.engine.ledger import Claim, Entry, Ledger
 from memoryd_server.engine.likeness import Likeness, Peers
 from memoryd_server.engine.names import find_memory, find_space, space_name
 from memoryd_server.engine.plans import Plan
+from memoryd_server.engine.quota import Quota
 from memoryd_server.errors import check_count, invalid
 from memoryd_server.model import times, vectors
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader, Store
 
@@ -50,20 +52,19 @@ class Prepared(Generic[R]):
 
 class Writes:
     def __init__(
-        self, store: Store, follower: Follower, ledger: Ledger, embedding: Embedding
+        self, store: Store, follower: Follower, ledger: Ledger, quota: Quota, embedding: Embedding
     ) -> None:
         self._store = store
         self._follower = follower
         self._ledger = ledger
+        self._quota = quota
         self._embedding = embedding
 
-    def upsert(
-        self, tenant: str, request: pb.UpsertRequest, user: str = ""
-    ) -> Prepared[pb.UpsertResponse]:
+    def upsert(self, caller: Caller, request: pb.UpsertRequest) -> Prepared[pb.UpsertResponse]:
         check_count("memories", len(request.memories), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
-            plan = Plan("memories", request.skip_invalid)
+            plan = Plan(caller, "memories", request.skip_invalid)
             plan.add(_copy(request).memories, edits.put, attrgetter("id"))
             return plan
 
@@ -79,14 +80,14 @@ class Writes:
                 duplicates=plan.duplicates,
             )
 
-        return self._prepared(tenant, user, request, pb.UpsertResponse, draft, respond)
+        return self._prepared(caller, request, pb.UpsertResponse, draft, respond)
 
-    def commit(self, tenant: str, request: pb.CommitRequest, user: str = "") -> pb.CommitResponse:
+    def commit(self, caller: Caller, request: pb.CommitRequest) -> pb.CommitResponse:
         check_count("mutations", len(request.mutations), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
-            plan = Plan("mutations", skip_invalid=False)
-            make = partial(edits.of_mutation, partial(self._recall, tenant, request.space))
+            plan = Plan(caller, "mutations", skip_invalid=False)
+            make = partial(edits.of_mutation, partial(self._recall, caller, request.space))
             plan.add(_copy(request).mutations, make, edits.id_of)
             return plan
 
@@ -94,13 +95,13 @@ class Writes:
             ids = [edit.id for edit in plan.edits]
             return pb.CommitResponse(ids=ids, revision=revision, duplicates=plan.duplicates)
 
-        return self._prepared(tenant, user, request, pb.CommitResponse, draft, respond).commit()
+        return self._prepared(caller, request, pb.CommitResponse, draft, respond).commit()
 
-    def link(self, tenant: str, request: LinkRequest | UnlinkRequest, kind: type[L]) -> L:
+    def link(self, caller: Caller, request: LinkRequest | UnlinkRequest, kind: type[L]) -> L:
         check_count("edges", len(request.edges), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
-            plan = Plan("edges", skip_invalid=False)
+            plan = Plan(caller, "edges", skip_invalid=False)
             make = partial(edits.link, isinstance(request, UnlinkRequest))
             plan.add(_copy(request).edges, make, attrgetter("from_id"))
             return plan
@@ -108,13 +109,14 @@ class Writes:
         def respond(_: Plan, revision: int) -> L:
             return kind(revision=revision)
 
-        return self._prepared(tenant, "", request, kind, draft, respond).commit()
+        return self._prepared(caller, request, kind, draft, respond).commit()
 
-    def _recall(self, tenant: str, name: str, revert: pb.Revert) -> Record:
+    def _recall(self, caller: Caller, name: str, revert: pb.Revert) -> Record:
         now = time.time_ns()
-        with self._store.read(tenant) as reader:
-            space, record = find_memory(reader, name, revert.id, now)
+        with self._store.read(caller.tenant) as reader:
+            space, record = find_memory(caller, reader, name, revert.id, now)
             memory = history.numbered(reader, space, record, revert.version)
+        caller.check_scope(memory.scope)
         if times.expired(memory, now):
             # Going back must not erase the memory.
             memory.ClearField("expire_time")
@@ -129,31 +131,31 @@ class Writes:
 
     def _prepared(
         self,
-        tenant: str,
-        user: str,
+        caller: Caller,
         request: Request,
         kind: type[R],
         draft: Callable[[], Plan],
         respond: Callable[[Plan, int], R],
     ) -> Prepared[R]:
-        name, claim = space_name(request.space), Claim.of(request, request.request_id)
+        name, claim = space_name(request.space), Claim.of(caller, request, request.request_id)
         likeness = None if isinstance(request, LinkRequest | UnlinkRequest) else Likeness(request)
 
         def prepare() -> Callable[[], R]:
-            with self._store.read(tenant) as reader:
+            with self._store.read(caller.tenant) as reader:
                 if claim and (earlier := claim.answer(reader, kind)) is not None:
                     return lambda: earlier
                 space = reader.space(name)
             plan, peers = draft(), None
             plan.settle(space, self._embedding, partial(self._stored, space))
             if likeness and likeness.asked:
-                peers = Peers(likeness, self._follower, space, plan.edits, time.time_ns())
+                peers = Peers(caller, likeness, self._follower, space, plan.edits, time.time_ns())
 
             def work(entry: Entry) -> R:
-                changes.apply(entry, name, plan, user, peers)
+                changes.apply(entry, name, plan, peers)
+                self._quota.check_write(entry.writer)
                 return respond(plan, entry.revision)
 
-            return partial(self._ledger.once, tenant, claim, kind, work)
+            return partial(self._ledger.once, caller, claim, kind, work)
 
         return Prepared(prepare)
 
@@ -163,25 +165,25 @@ class Writes:
         with self._store.read(space.tenant) as reader:
             return list(reader.by_ids(space, ids))
 
-    def delete(self, tenant: str, request: pb.DeleteRequest) -> pb.DeleteResponse:
+    def delete(self, caller: Caller, request: pb.DeleteRequest) -> pb.DeleteResponse:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
-        claim = Claim.of(request, request.request_id)
+        claim = Claim.of(caller, request, request.request_id)
 
         def work(entry: Entry) -> pb.DeleteResponse:
             count = 0
             if space := find_space(entry.writer, request.space):
-                found = entry.writer.by_ids(space, list(set(request.ids)))
+                found = caller.own(entry.writer.by_ids(space, list(set(request.ids))))
                 count = changes.erase(entry, space, sorted(record.key for record in found))
             return pb.DeleteResponse(deleted_count=count, revision=entry.revision)
 
-        return self._ledger.once(tenant, claim, pb.DeleteResponse, work)
+        return self._ledger.once(caller, claim, pb.DeleteResponse, work)
 
-    def purge(self, tenant: str, request: pb.PurgeRequest) -> pb.PurgeResponse:
-        claim = Claim.of(request, "" if request.dry_run else request.request_id)
-        selector = Selector(request.filter, time.time_ns())
-        if selector.exact == EVERYTHING and not request.everything:
+    def purge(self, caller: Caller, request: pb.PurgeRequest) -> pb.PurgeResponse:
+        claim = Claim.of(caller, request, "" if request.dry_run else request.request_id)
+        selector = Selector(caller, request.filter, time.time_ns())
+        if selector.asked == EVERYTHING and not request.everything:
             raise invalid("filter", "selects the whole space. If that is meant, set everything.")
-        with self._store.read(tenant) as reader:
+        with self._store.read(caller.tenant) as reader:
             if claim and (earlier := claim.answer(reader, pb.PurgeResponse)) is not None:
                 return earlier
             space = find_space(reader, request.space)
@@ -205,8 +207,8 @@ class Writes:
             return pb.PurgeResponse(deleted_count=count, revision=entry.revision)
 
         if not request.dry_run:
-            return self._ledger.once(tenant, claim, pb.PurgeResponse, work)
-        with self._store.read(tenant) as reader:
+            return self._ledger.once(caller, claim, pb.PurgeResponse, work)
+        with self._store.read(caller.tenant) as reader:
             count = len(doomed(reader)[1])
             return pb.PurgeResponse(deleted_count=count, revision=reader.revision())
 

@@ -98,6 +98,7 @@ class AuditLog(Hook):
             "outcome": outcome.code,
         }
         extras = {
+            "key_id": operation.key_id,
             "reason": outcome.reason,
             "keys": list(trace.keys),
             "dry_run": getattr(operation.request, "dry_run", False),

@@ -1,59 +1,19 @@
 """One base for interceptors that sees all four call shapes alike, as an iterator of responses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, cast
 
 import grpc
-from google.protobuf.message import DecodeError
 
-from memoryd_server.errors import invalid
+from memoryd_server.interceptors import statuses
+from memoryd_server.interceptors.calls import Call, Method
+from memoryd_server.interceptors.rules import RULES
 
-T = TypeVar("T")
-
-# Health checks must answer whatever else is going on, and their watches take no worker.
-_UNTOUCHED = "/grpc.health."
-_HANDLERS = {
-    "unary_unary": grpc.unary_unary_rpc_method_handler,
-    "unary_stream": grpc.unary_stream_rpc_method_handler,
-    "stream_unary": grpc.stream_unary_rpc_method_handler,
-    "stream_stream": grpc.stream_stream_rpc_method_handler,
-}
-
-
-def _once(work: Callable[[], T]) -> T:
-    return work()
-
-
-class Call:
-    """What a handler gets in place of gRPC's context. The interceptors fill it in."""
-
-    def __init__(self, method: str, handler: Any, data: Any, context: grpc.ServicerContext) -> None:
-        self.method = method
-        self.name = method.rpartition("/")[2]
-        # Reflection is not, and has no tenant.
-        self.ours = method.startswith("/memoryd.")
-        self.streams_in: bool = handler.request_streaming
-        self.streams_out: bool = handler.response_streaming
-        # The request's bytes, or an iterator of them.
-        self.data = data
-        self._deserialize = handler.request_deserializer
-        self.context = context
-        self.tenant = ""
-        # The x-user-id and x-correlation-id headers, or empty.
-        self.user = self.correlation = ""
-        # Runs one message's work under the retry policy.
-        self.attempt: Callable[[Callable[[], Any]], Any] = _once
-        # Goes into the call's log line. Never content or keys.
-        self.notes: dict[str, Any] = {}
-
-    def parse(self, data: bytes) -> Any:
-        """gRPC would answer a message that it cannot parse with INTERNAL, unseen by us."""
-        try:
-            return self._deserialize(data)
-        except DecodeError:
-            raise invalid("the request", "cannot be parsed. Is all its text UTF-8?") from None
-
+# Health checks must answer whatever else is going on, so they have workers of their own.
+_HEALTH = ("/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch")
 
 Proceed = Callable[[Call], Iterator[Any]]
 
@@ -64,44 +24,82 @@ class Interceptor(Protocol):
 
 
 class Chain(grpc.ServerInterceptor):
-    def __init__(self, interceptors: Sequence[Interceptor]) -> None:
+    """gRPC is told that every method takes a stream, which is the same on the wire.
+
+    It would otherwise wait for a whole request, on a worker, before anyone's key is looked at.
+    """
+
+    def __init__(self, interceptors: Sequence[Interceptor], health_workers: Executor) -> None:
         self._interceptors = interceptors
+        self._health_workers = health_workers
         self._wrapped: dict[str, Any] = {}
 
     def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
         """Runs on gRPC's polling thread, so it only looks up a handler."""
-        method = handler_call_details.method
-        if method not in self._wrapped:
+        path = handler_call_details.method
+        if path not in self._wrapped:
             handler = continuation(handler_call_details)
-            if handler is None or method.startswith(_UNTOUCHED):
-                return handler
-            self._wrapped[method] = self._wrap(method, handler)
-        return self._wrapped[method]
+            if handler is None:
+                return None
+            self._wrapped[path] = (
+                self._apart(handler) if path in _HEALTH else self._wrap(path, handler)
+            )
+        return self._wrapped[path]
 
-    def _wrap(self, method: str, handler: Any) -> Any:
-        streams_in, streams_out = handler.request_streaming, handler.response_streaming
-        shape = "_".join("stream" if side else "unary" for side in (streams_in, streams_out))
-        behaviour = getattr(handler, shape)
+    def _apart(self, handler: Any) -> Any:
+        shape = _shape(handler)
+        behaviour: Any = partial(getattr(handler, shape))
+        behaviour.experimental_thread_pool = self._health_workers
+        behaviour.experimental_non_blocking = handler.response_streaming
+        return handler._replace(**{shape: behaviour})
+
+    def _wrap(self, path: str, handler: Any) -> Any:
+        method, behaviour = (
+            Method(path, handler, RULES.get(path)),
+            getattr(handler, _shape(handler)),
+        )
 
         def innermost(call: Call) -> Iterator[Any]:
-            given = map(call.parse, call.data) if streams_in else call.parse(call.data)
-            result = behaviour(given, call)
-            if streams_out:
-                yield from result
+            if method.streams_in:
+                result = behaviour(map(method.parse, iter(call.receive, None)), call)
             else:
+                result = behaviour(method.parse(call.request()), call)
+            if not method.streams_out:
                 yield result
+                return
+            for response in result:
+                for step in call.on_response:
+                    step()
+                yield response
+                call.check()
 
         proceed: Proceed = innermost
         for interceptor in reversed(self._interceptors):
             proceed = partial(interceptor, proceed)
 
-        def responses(data: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            return proceed(Call(method, handler, data, context))
+        def answer(requests: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            call = Call(method, requests, context, None)
+            responses = list(proceed(call))
+            if not responses:
+                statuses.abort(context, call.failure)
+            return responses[0]
 
-        def response(data: Any, context: grpc.ServicerContext) -> Any:
-            (only,) = responses(data, context)
-            return only
+        def stream(requests: Iterator[bytes], context: grpc.ServicerContext, send: Any) -> None:
+            call = Call(method, requests, context, send)
+            with closing(cast(Generator[Any, None, None], proceed(call))) as responses:
+                for response in responses:
+                    call.send(response)
+            call.finish()
 
-        return _HANDLERS[shape](
-            responses if streams_out else response, None, handler.response_serializer
+        if not (method.streams_in or method.streams_out):
+            return grpc.stream_unary_rpc_method_handler(answer, None, handler.response_serializer)
+        # As in gRPC's own health service. Another thread can then end the call with a status.
+        stream.experimental_non_blocking = True  # type: ignore[attr-defined]
+        return grpc.stream_stream_rpc_method_handler(
+            cast(Any, stream), None, handler.response_serializer
         )
+
+
+def _shape(handler: Any) -> str:
+    sides = handler.request_streaming, handler.response_streaming
+    return "_".join("stream" if side else "unary" for side in sides)

@@ -8,9 +8,10 @@ from typing import Any
 import structlog
 
 from memoryd.v1 import error_pb2
-from memoryd_server.errors import Failure
-from memoryd_server.interceptors.base import Call, Proceed
-from memoryd_server.interceptors.errors import CODES, reason_name
+from memoryd_server.interceptors.base import Proceed
+from memoryd_server.interceptors.calls import Call
+from memoryd_server.interceptors.errors import failure_of
+from memoryd_server.interceptors.statuses import CODES, reason_name
 from memoryd_server.ports.hook import Hook, Operation, Outcome
 
 log = structlog.get_logger()
@@ -23,56 +24,52 @@ class Hooks:
         self._hooks = hooks
 
     def __call__(self, proceed: Proceed, call: Call) -> Iterator[Any]:
-        return _Operations(self._hooks, call).run(proceed) if call.ours else proceed(call)
+        ours = call.method.rule and call.method.rule.role
+        return _Operations(self._hooks, call).run(proceed) if ours else proceed(call)
 
 
 class _Operations:
     """Those of one call. A handler may read ahead on another thread, even past the call's end."""
 
     def __init__(self, hooks: Sequence[Hook], call: Call) -> None:
-        self._hooks, self._call = hooks, call
-        self._one_by_one = call.streams_in and call.streams_out
+        self._hooks, self._call, self._caller = hooks, call, call.caller
+        self._one_by_one = call.method.one_by_one
         self._open: deque[Operation] = deque()
+        self._operation: Operation | None = None
         self._ended = False
         self._lock = threading.Lock()
 
     def run(self, proceed: Proceed) -> Iterator[Any]:
         call, outcome = self._call, _CANCELLED
         try:
-            if call.streams_in:
-                call.data = self._admitted(call.data)
+            if call.method.streams_in:
+                call.on_request.append(self._admit)
             else:
-                self._begin(call.parse(call.data))
+                self._begin(call.method.parse(call.request()))
             for response in proceed(call):
                 self._answer(response)
                 yield response
-            # A single response may tell of a write, which stands even if nobody is listening.
-            if not call.streams_out or call.context.is_active():
-                outcome = _OK
-        except Failure as failure:
-            outcome = _failed(failure.reason)
-            raise
-        except Exception:
-            if call.context.is_active():
-                outcome = _failed(error_pb2.ERROR_REASON_UNSPECIFIED)
+            outcome = _OK
+        except Exception as error:
+            if failure := failure_of(error):
+                outcome = _failed(failure.reason)
             raise
         finally:
             self._end(outcome)
 
-    def _admitted(self, messages: Iterator[bytes]) -> Iterator[bytes]:
-        operation = None
-        for data in messages:
-            request = self._call.parse(data)
-            if operation is None or self._one_by_one:
-                operation = self._begin(request)
-            else:
-                for hook in self._hooks:
-                    hook.receiving(operation, request)
-            yield data
+    def _admit(self, data: bytes) -> None:
+        request = self._call.method.parse(data)
+        if self._operation is None or self._one_by_one:
+            self._operation = self._begin(request)
+        else:
+            for hook in self._hooks:
+                hook.receiving(self._operation, request)
 
     def _begin(self, request: Any) -> Operation:
-        call = self._call
-        operation = Operation(call.name, call.tenant, call.user, call.correlation, request)
+        call, caller = self._call, self._caller
+        operation = Operation(
+            call.method.name, caller.tenant, caller.user, call.correlation, request, call.key.id
+        )
         try:
             for hook in self._hooks:
                 hook.before(operation)
@@ -113,7 +110,9 @@ class _Operations:
             try:
                 step(hook)
             except Exception:
-                log.exception("hook failed", hook=type(hook).__name__, method=self._call.name)
+                log.exception(
+                    "hook failed", hook=type(hook).__name__, method=self._call.method.name
+                )
 
 
 def _failed(reason: error_pb2.ErrorReason.ValueType) -> Outcome:

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from memoryd_server.errors import Unavailable
-from memoryd_server.interceptors.base import Call, Proceed
+from memoryd_server.interceptors.base import Proceed
+from memoryd_server.interceptors.calls import Call
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ _MOST_SECONDS = 3
 
 class Retry:
     def __call__(self, proceed: Proceed, call: Call) -> Iterator[Any]:
-        if call.streams_in:
+        if call.method.streams_in:
             # A stream that has been read cannot be replayed: its handler repeats each message.
             call.attempt = partial(_attempt, call)
             yield from proceed(call)

@@ -26,12 +26,12 @@ from memoryd.mutations import Patch, encode_mutation
 from memoryd.searches import Hit, Search, SearchOptions
 from memoryd.v1.memory_service_pb2 import DeleteRequest
 from memoryd_server.errors import quoted
-from memoryd_server.interceptors.tenant import DEFAULT_TENANT
 from memoryd_server.local.delivery import without_computed_vectors
 from memoryd_server.local.folders import Folders
 from memoryd_server.local.reads import Found, Reads
 from memoryd_server.local.shard import Shard
 from memoryd_server.local.sync import Backlog, Sync, log
+from memoryd_server.model.keys import DEFAULT_TENANT
 from memoryd_server.model.records import DEFAULT_SPACE
 from memoryd_server.settings import Settings
 
@@ -52,7 +52,11 @@ class LocalFirstClient:
         flush_every: float | None,
     ) -> None:
         headers = {name.lower(): value for name, value in options.get("headers", {}).items()}
-        tenant = options.get("tenant", headers.get("x-tenant-id", DEFAULT_TENANT))
+        tenant = options.get("tenant", headers.get("x-tenant-id"))
+        if tenant is None and ("api_key" in options or "authorization" in headers):
+            # Waiting changes are filed by tenant, and must not reach another key's.
+            raise invalid("tenant", "is required with an API key")
+        tenant = tenant or DEFAULT_TENANT
         self._user = options.get("user", headers.get("x-user-id", ""))
         patience: Options = {"timeout": 10, "retry_for": 2}
         with ExitStack() as on_failure:

@@ -18,7 +18,6 @@ from memoryd_server.local.settings import private_settings
 
 def serve(orders: dict[str, Any]) -> None:
     """`orders` has the settings, and the descriptor of each lock."""
-    os.umask(0o077)
     socket = Path(orders["socket"])
     settings = replace(
         private_settings(Path(orders["data"]), orders.get("index"), orders.get("embedder")),

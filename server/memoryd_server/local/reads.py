@@ -18,7 +18,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import limits
 from memoryd_server.local.delivery import OUTAGES
 from memoryd_server.local.merging import merged
-from memoryd_server.local.shard import DELETED, TENANT, WRITTEN, Shard
+from memoryd_server.local.shard import CALLER, DELETED, WRITTEN, Shard
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class Reads:
     def get(self, ids: Sequence[str], with_vectors: bool) -> Found[Memory]:
         request = build(pb.GetRequest, ids=ids, with_vectors=with_vectors)
         with self._shard.held() as engine:
-            parts = engine.reads.get(TENANT, request)
+            parts = engine.reads.get(CALLER, request)
             local = [decode_memory(each, with_vectors) for part in parts for each in part.memories]
             others = [each for each in ids if not self._shard.covers(each)]
         central, outage = _ask(
@@ -58,7 +58,7 @@ class Reads:
         with self._shard.held() as engine:
             covered = self._covered()
             while limit is None or len(found) < limit:
-                page = engine.listing.page(TENANT, request)
+                page = engine.listing.page(CALLER, request)
                 found += [decode_memory(each, with_vectors) for each in page.memories]
                 request.page_token = page.next_page_token
                 if not request.page_token:
@@ -80,7 +80,7 @@ class Reads:
         with self._shard.held() as engine:
             covered = self._covered()
             if self._shard.ids[WRITTEN]:
-                local = decode_hits(engine.search.pages(TENANT, request), search.with_vectors)
+                local = decode_hits(engine.search.pages(CALLER, request), search.with_vectors)
         central, outage = _ask(lambda: self._search_centre(search, covered))
         return Found(merged(search, local, central or Hits()), outage)
 

@@ -21,13 +21,15 @@ from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.plans import Plan
 from memoryd_server.errors import Failure, SetupError
-from memoryd_server.interceptors.errors import CODES, reason_name
+from memoryd_server.interceptors.statuses import CODES, reason_name
 from memoryd_server.local.folders import Folder
 from memoryd_server.model import memories, times
+from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import DEFAULT_SPACE, Record
 from memoryd_server.settings import Settings
 
 TENANT = "local"
+CALLER = Caller(TENANT)
 WRITTEN, DELETED = DEFAULT_SPACE, "deleted"
 
 _PAGE = 256
@@ -90,17 +92,19 @@ class Shard:
     def commit(self, mutations: Sequence[Mutation], user: str) -> list[str]:
         """For mutations that leave each of their memories stored."""
         with self.held() as engine:
-            ids = engine.writes.commit(TENANT, CommitRequest(mutations=mutations), user).ids[:]
+            ids = engine.writes.commit(
+                Caller(TENANT, user), CommitRequest(mutations=mutations)
+            ).ids[:]
             self.ids[WRITTEN].update(ids)
         return ids
 
     def delete(self, ids: Sequence[str], user: str) -> None:
         def work(entry: Entry) -> None:
             _erase(entry, WRITTEN, ids)
-            changes.apply(entry, DELETED, plan, user, None)
+            changes.apply(entry, DELETED, plan, None)
 
         with self.held() as engine:
-            plan = Plan("ids", skip_invalid=False)
+            plan = Plan(Caller(TENANT, user), "ids", skip_invalid=False)
             # As for a put, a second delete is a new change.
             plan.add(ids, edits.delete, str)
             plan.add((Memory(id=each, content="-") for each in ids), edits.put, attrgetter("id"))

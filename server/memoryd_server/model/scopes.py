@@ -1,5 +1,7 @@
 """Scope paths."""
 
+from collections.abc import Iterable
+
 import xxhash
 
 from memoryd_server import limits
@@ -34,3 +36,28 @@ def digest(scope: str) -> int:
 def prefix(scope: str) -> str:
     """What the prefixes of all scopes in this subtree, and of no other, start with."""
     return scope if scope == ROOT else scope + "/"
+
+
+class Subtrees:
+    """Some subtrees, of which none lies in another."""
+
+    def __init__(self, scopes: Iterable[str]) -> None:
+        """The scopes are normalised."""
+        self.roots: list[str] = []
+        for scope in sorted(scopes, key=prefix):
+            if not (self.roots and prefix(scope).startswith(prefix(self.roots[-1]))):
+                self.roots.append(scope)
+        self.whole = self.roots == [ROOT]
+        self._roots = frozenset(self.roots)
+
+    def covers(self, scope: str) -> bool:
+        return self.whole or not self._roots.isdisjoint(lineage(scope))
+
+    def within(self, other: "Subtrees") -> "Subtrees":
+        """What both cover."""
+        if self.whole:
+            return other
+        return Subtrees([*filter(other.covers, self.roots), *filter(self.covers, other.roots)])
+
+
+EVERYWHERE = Subtrees([ROOT])

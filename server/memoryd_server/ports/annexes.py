@@ -11,6 +11,7 @@ from memoryd.v1.artifact_service_pb2 import Artifact
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotFeedback
 from memoryd_server.model.edges import Link
+from memoryd_server.model.keys import Key
 from memoryd_server.model.records import Record
 
 
@@ -26,6 +27,9 @@ class Versions(Protocol):
         """The last with a revision from 1 to this one, or else an update_time up to this one."""
 
     def first(self, key: int) -> Memory | None: ...
+
+    def trim(self, before: int) -> int:
+        """Erases some of those that were replaced before a time, and says how many."""
 
     def all(self) -> Iterator[Record]:
         """In order of key and version."""
@@ -90,3 +94,13 @@ class Artifacts(Protocol):
 
     def listed(self, start: str, memory_key: int | None = None) -> Iterator[Stored]:
         """In order of key from `start` on; only one memory's, if given."""
+
+
+class Keys(Protocol):
+    """The API keys of all tenants. They are read and written as the tenant `NO_TENANT`."""
+
+    def changed_after(self, revision: int) -> list[Key]:
+        """In order of change."""
+
+    def put(self, key: Key, revision: int) -> None:
+        """Replaces the one with its id."""

@@ -19,6 +19,8 @@ class Operation:
     correlation: str
     # A copy of the contract's message, not yet validated. Of an upload or a restore, the first.
     request: Any
+    # The API key's id, or empty.
+    key_id: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,12 @@ from memoryd.v1.memory_service_pb2 import ListOrder
 from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.model.threads import Spot
-from memoryd_server.ports.annexes import Artifacts, Links, Opinions, Versions
+from memoryd_server.ports.annexes import Artifacts, Keys, Links, Opinions, Versions
 
 T = TypeVar("T")
+
+# Stands for the store as a whole. No tenant has this name.
+NO_TENANT = ""
 
 
 class Receipt(NamedTuple):
@@ -28,6 +31,15 @@ class Place(NamedTuple):
     id: str
 
 
+class Totals(NamedTuple):
+    """Of all tenants."""
+
+    tenant_count: int
+    space_count: int
+    memory_count: int
+    stored_bytes: int
+
+
 class Reader(Protocol):
     """One tenant at one revision. Iterators are lazy, and end with the transaction.
 
@@ -36,6 +48,9 @@ class Reader(Protocol):
 
     def revision(self) -> int: ...
 
+    def stored_bytes(self) -> int:
+        """What the tenant's memories, versions, feedback, edges and artifacts weigh."""
+
     def space(self, name: str) -> Space | None: ...
 
     def space_by_number(self, number: int) -> Space | None:
@@ -43,6 +58,11 @@ class Reader(Protocol):
 
     def spaces(self, after: str = "") -> Iterator[Space]:
         """Those with a name, in its order."""
+
+    def space_count(self) -> int:
+        """With a name or without."""
+
+    def unnamed_spaces(self) -> list[Space]: ...
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
         """In any order. The ids are distinct."""
@@ -73,7 +93,8 @@ class Reader(Protocol):
 
     def expired(self, space: Space, now: int) -> Iterator[Record]: ...
 
-    def count(self, space: Space) -> int: ...
+    def count(self, space: Space, scope: str = "/") -> int:
+        """Of a subtree."""
 
     def scope_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
         """The `scopes.prefix` of each scope below this one, in order, with its own count."""
@@ -95,11 +116,16 @@ class Reader(Protocol):
 
     def artifacts(self, space: Space) -> Artifacts: ...
 
+    def keys(self) -> Keys: ...
+
     def receipt(self, request_id: str) -> Receipt | None: ...
 
 
 class Writer(Reader, Protocol):
     """A transaction. No other writer of the tenant runs beside it."""
+
+    # What it has added to `stored_bytes`.
+    grown: int
 
     def advance(self) -> int:
         """Takes the tenant's next revision."""
@@ -117,6 +143,8 @@ class Writer(Reader, Protocol):
         """Logs a change, moves the space to its revision and saves the space."""
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None: ...
+
+    def erase_receipts(self) -> None: ...
 
     def erase_some(self, space: Space) -> bool:
         """Erases part of a space, and says whether it is now gone."""
@@ -137,7 +165,10 @@ class Store(Protocol):
     def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
         """Runs `work` once, perhaps on another thread. All of it is durable on return, or none."""
 
-    def tenants(self) -> list[str]: ...
+    def tenants(self, after: str, limit: int) -> list[str]:
+        """Those that have a space with a name, in order."""
+
+    def totals(self) -> Totals: ...
 
     def spaces(self) -> list[Space]:
         """Of all tenants, with a name or without."""

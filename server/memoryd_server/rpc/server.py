@@ -5,70 +5,100 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 import grpc
+import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from memoryd_server import interceptors, limits
+from memoryd_server import addresses, interceptors, limits
 from memoryd_server.engine import Engine
-from memoryd_server.errors import SetupError
+from memoryd_server.errors import SetupError, explained
+from memoryd_server.interceptors.base import Chain
+from memoryd_server.interceptors.sentry import Sentry
+from memoryd_server.interceptors.shares import MOST_CALLS
+from memoryd_server.metrics import Metrics
 from memoryd_server.ports.hook import Hook
-from memoryd_server.rpc import services
+from memoryd_server.rpc import services, tls
 from memoryd_server.rpc.reflection import Reflection
+from memoryd_server.settings import Settings
 
-_NAMES = ("Admin", "Artifact", "Graph", "History", "Memory", "Snapshot", "Upkeep", "Usage")
+log = structlog.get_logger()
+
+_NAMES = (
+    "Admin",
+    "Artifact",
+    "Graph",
+    "History",
+    "Memory",
+    "Operator",
+    "Snapshot",
+    "Upkeep",
+    "Usage",
+)
 SERVICES = [f"memoryd.v1.{name}Service" for name in _NAMES]
 
-# Beyond those that streams may hold.
-_CALL_WORKERS = 64
+# Beyond those that admitted calls may hold, so that there is always one to refuse the next.
+_SPARE_WORKERS = 64
+_HEALTH_WORKERS = 64
+_KEEPALIVE_MS = 120_000
 
 
 class Server:
-    def __init__(
-        self,
-        engine: Engine,
-        listen: str,
-        *,
-        share_port: bool = False,
-        credentials: grpc.ServerCredentials | None = None,
-        hooks: Sequence[Hook] = (),
-    ) -> None:
-        # gRPC would take a missing port for 443, and a number that is too large for another.
-        host, _, port = listen.rpartition(":")
-        if not (host.startswith("unix") or (host and port.isdecimal() and int(port) < 2**16)):
-            raise SetupError(f"--listen must be HOST:PORT or unix:PATH, not {listen!r}")
+    def __init__(self, engine: Engine, settings: Settings, hooks: Sequence[Hook] = ()) -> None:
         self.engine = engine
-        self._workers = ThreadPoolExecutor(
-            2 * limits.STREAMS + limits.WATCHES + _CALL_WORKERS, "call"
-        )
-        self._read_ahead = ThreadPoolExecutor(limits.STREAMS, "read-ahead")
+        self._sentry = Sentry(engine.keyring, settings.idle_seconds)
+        self.metrics = Metrics(engine, settings, self._sentry.open)
+        self._workers = ThreadPoolExecutor(MOST_CALLS + _SPARE_WORKERS, "call")
+        self._read_ahead = ThreadPoolExecutor(MOST_CALLS, "read-ahead")
+        self._health_workers = ThreadPoolExecutor(_HEALTH_WORKERS, "health")
         self._health = health.HealthServicer()
         self._healthy = False
+        chain = interceptors.standard(settings, self.metrics, self._sentry, engine.keyring, hooks)
         self.grpc = grpc.server(
             self._workers,
-            interceptors=[interceptors.standard(hooks)],
+            interceptors=[Chain(chain, self._health_workers)],
             options=[
                 # Otherwise a second server would silently take half of the calls.
-                ("grpc.so_reuseport", int(share_port)),
+                ("grpc.so_reuseport", int(settings.workers > 1)),
                 ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
+                # Frees the streams of a caller that vanished, which a watch would never notice.
+                ("grpc.keepalive_time_ms", _KEEPALIVE_MS),
             ],
         )
         self._register()
+        self.address = self._listen(settings)
+
+    def _listen(self, settings: Settings) -> str:
+        listen = settings.listen
+        credentials = tls.credentials(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+        if not addresses.is_local(listen):
+            with explained():
+                self.engine.keyring.refresh()
+            if not self.engine.keyring.required:
+                raise SetupError(
+                    f"without API keys, anyone who reaches {listen} could read every tenant. Make "
+                    "one with `memoryd keys create --all-tenants --role admin` and the same --data "
+                    "or --store, or else listen on 127.0.0.1:PORT or unix:PATH."
+                )
+            if not credentials:
+                log.warning("keys travel in clear text without --tls-cert and --tls-key")
         try:
             if credentials:
-                bound = self.grpc.add_secure_port(listen, credentials)
+                port = self.grpc.add_secure_port(listen, credentials)
             else:
-                bound = self.grpc.add_insecure_port(listen)
+                port = self.grpc.add_insecure_port(listen)
         except RuntimeError:
             raise SetupError(
                 f"cannot listen on {listen}: the port is in use, or the address is not this "
                 "machine's. Stop the other server, or choose another with --listen HOST:PORT."
             ) from None
-        self.address = listen if host.startswith("unix") else f"{host}:{bound}"
+        return listen if addresses.is_socket(listen) else f"{listen.rpartition(':')[0]}:{port}"
 
     def _register(self) -> None:
         for name in _NAMES:
             stubs = import_module(f"memoryd.v1.{name.lower()}_service_pb2_grpc")
-            handlers = getattr(services, f"{name}Service")(self.engine, self._read_ahead)
+            handlers = getattr(services, f"{name}Service")(
+                self.engine, self.metrics, self._read_ahead
+            )
             getattr(stubs, f"add_{name}ServiceServicer_to_server")(handlers, self.grpc)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self.grpc)
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
@@ -78,6 +108,7 @@ class Server:
     def start(self) -> None:
         self._report_health(True)
         self.grpc.start()
+        self._sentry.start()
         self.engine.janitor.start(self._report_health)
 
     def _report_health(self, healthy: bool) -> None:
@@ -93,5 +124,6 @@ class Server:
         self.engine.ledger.bell.close()
         stopped.wait()
         # Handlers outlive their calls, and must not find the store closed.
-        self._workers.shutdown()
-        self._read_ahead.shutdown()
+        for workers in (self._workers, self._read_ahead, self._health_workers):
+            workers.shutdown()
+        self._sentry.stop()

@@ -1,19 +1,37 @@
-"""Runs statements in an open transaction: in pages, in lists and in bulk."""
+"""Runs one tenant's statements in an open transaction: in pages, in lists and in bulk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from memoryd_server.stores import statements as sql
+from memoryd_server.stores.schema import Tenant
 
 _MOST_ROWS = 512
 _FIRST_PAGE = 32
 
 
 class Cursors:
-    def __init__(self, compiler: sql.Compiler) -> None:
+    def __init__(self, compiler: sql.Compiler, tenant: str) -> None:
         self._compiler = compiler
+        self._tenant = tenant.encode()
+        self.grown = 0
         self._unfinished: set[Any] = set()
+
+    @property
+    def _digest(self) -> bytes:
+        return Tenant.digest_of(self._tenant)
+
+    def grow(self, weight: int) -> None:
+        if weight:
+            self.grown += weight
+            self.one(sql.add_to_tenant, self._digest, 0, weight)
+
+    def shrink(self, deletion: sql.Statement, *arguments: Any) -> int:
+        """Runs a `weights.deletion`, and says how many rows it erased."""
+        rows = self.run(deletion, *arguments).fetchall()
+        self.grow(-total(rows))
+        return len(rows)
 
     def finish(self) -> None:
         """A cursor left half read would hold on to its snapshot."""
@@ -62,9 +80,18 @@ class Cursors:
         return chain.from_iterable(map(self.rows, self._among(statement, [], values)))
 
     def insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
+        list(self.inserting(statement, rows))
+
+    def inserting(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> Iterator[Any]:
         """Many rows a statement: the database then works while other threads run."""
         start = 0
         while start < len(rows):
             size = min(_MOST_ROWS, 1 << ((len(rows) - start).bit_length() - 1))
-            self._compiler.run(statement, list(chain.from_iterable(rows[start : start + size])))
+            values = list(chain.from_iterable(rows[start : start + size]))
+            yield self._compiler.run(statement, values)
             start += size
+
+
+def total(rows: Iterable[Sequence[Any]]) -> int:
+    """Of rows with one number each. SQL's sum of nothing is null."""
+    return sum(int(number or 0) for (number,) in rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import xxhash
@@ -11,6 +11,7 @@ from peewee import SQL, Model, Tuple, chunked, fn
 from memoryd_server import limits
 from memoryd_server.errors import SetupError
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.ports.store import Totals
 from memoryd_server.stores import schema
 from memoryd_server.stores import statements as sql
 from memoryd_server.stores.sql import SqlStore, new_identity
@@ -26,12 +27,6 @@ _WITNESSES = (schema.Receipt, schema.Tenant)
 _FIRST_PAGE_ROWS = 8
 _PAGE_ROWS = 256
 _BATCH_BYTES = 16 * limits.MIB
-
-
-class Migrated(NamedTuple):
-    tenant_count: int
-    space_count: int
-    memory_count: int
 
 
 class _Checksum:
@@ -51,9 +46,11 @@ class _Checksum:
         return (count, other._hash.digest()) == (self._count, self._hash.digest())
 
 
-def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Migrated:
+def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Totals:
     """The target gets an identity of its own, last of all: no index of the source fits it."""
-    if not source.tenants():
+    with source.read(""):
+        empty = not _count(source, schema.Tenant)
+    if empty:
         raise SetupError(f"{source.description} is empty. Check --store and --data.")
     _clear(target)
     checksums = {table: _Checksum() for table in _TABLES}
@@ -77,11 +74,10 @@ def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Migrated:
                 "and run this again."
             )
 
-    spaces = [space for space in target.spaces() if space.name is not None]
-    with target.transaction(target.begin_write) as view:
+    with target.transaction(target.begin_write):
         target.settle_copy()
         target.compiler.run(sql.add_setting, new_identity())
-        return Migrated(_count(target, schema.Tenant), len(spaces), sum(map(view.count, spaces)))
+    return target.totals()
 
 
 class _Meter:

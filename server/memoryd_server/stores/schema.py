@@ -4,6 +4,7 @@ Users' text is kept as UTF-8 bytes: PostgreSQL text cannot hold NUL, and bytes s
 every database. Times are as `times.moment` gives them. `bodies` seals each stored message.
 """
 
+import hashlib
 from typing import Any
 
 from peewee import (
@@ -19,7 +20,7 @@ from peewee import (
     TextField,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The name of a setting. A store lacks it while a migration fills it, and so cannot be served.
 IDENTITY = "identity"
 
@@ -42,11 +43,29 @@ class Setting(Model):
 
 
 class Tenant(Model):
-    name = BlobField(primary_key=True)
+    """The row outlives an erasure, so that revisions never go back. So it holds no name."""
+
+    digest = BlobField(primary_key=True)
     revision = BigIntegerField()
+    # The sum of `weights` over its rows.
+    size = BigIntegerField()
+
+    @staticmethod
+    def digest_of(name: bytes) -> bytes:
+        return hashlib.sha256(name).digest()
 
     class Meta:
         table_name = "tenants"
+
+
+class ApiKey(Model):
+    id = BlobField(primary_key=True)
+    revision = BigIntegerField(index=True)
+    # `keys.Key` as MessagePack.
+    body = BlobField()
+
+    class Meta:
+        table_name = "api_keys"
 
 
 class Space(Model):
@@ -217,6 +236,7 @@ class Chunk(Model):
 TABLES = (
     Setting,
     Tenant,
+    ApiKey,
     Space,
     Memory,
     Tally,

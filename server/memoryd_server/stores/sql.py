@@ -4,20 +4,21 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import peewee
 
 from memoryd_server.errors import Failure, SetupError
 from memoryd_server.model.records import Space
-from memoryd_server.ports.store import Writer
+from memoryd_server.ports.store import Totals, Writer
 from memoryd_server.stores import schema
 from memoryd_server.stores import statements as sql
 from memoryd_server.stores.transaction import Transaction, space_of
 
 T = TypeVar("T")
 
-_TRIMMED_AT_ONCE = 2000
+_OLDEST_VERSIONS = 2000
 
 
 def new_identity() -> tuple[str, str]:
@@ -29,9 +30,11 @@ def check_format(description: str, settings: dict[str, str]) -> None:
     if not version.isdecimal():
         raise SetupError(f"{description} is damaged: it has no format version. Restore a backup.")
     if version != str(schema.FORMAT_VERSION):
+        newer = int(version) > schema.FORMAT_VERSION
+        advice = "Upgrade memoryd." if newer else "CHANGELOG.md says how to move its data."
         raise SetupError(
             f"{description} has format version {version}, and this server "
-            f"reads version {schema.FORMAT_VERSION}. Upgrade memoryd."
+            f"reads version {schema.FORMAT_VERSION}. {advice}"
         )
 
 
@@ -128,8 +131,12 @@ class SqlStore(ABC):
         with self.read(""):
             return list(self.compiler.run(statement, arguments))
 
-    def tenants(self) -> list[str]:
-        return [name.decode() for (name,) in self._all(sql.tenants)]
+    def tenants(self, after: str, limit: int) -> list[str]:
+        return [name.decode() for (name,) in self._all(sql.tenants, after.encode(), limit)]
+
+    def totals(self) -> Totals:
+        [row] = self._all(sql.totals, b"")
+        return Totals(*(int(number or 0) for number in row))
 
     def spaces(self) -> list[Space]:
         return list(map(space_of, self._all(sql.all_spaces)))
@@ -141,8 +148,11 @@ class SqlStore(ABC):
         return [family for (family,) in self._all(sql.families_with_loose_artifacts, now)]
 
     def trim_versions(self, before: int) -> int:
-        with self.transaction(self.begin_write):
-            return int(self.compiler.run(sql.trim_versions, (before, _TRIMMED_AT_ONCE)).rowcount)
+        def trim(space: Space, writer: Writer) -> int:
+            return writer.versions(space).trim(before)
+
+        spaces = map(space_of, self._all(sql.spaces_with_old_versions, before, _OLDEST_VERSIONS))
+        return sum(self.write(space.tenant, partial(trim, space)) for space in spaces)
 
     def compact(self) -> None:  # noqa: B027
         pass

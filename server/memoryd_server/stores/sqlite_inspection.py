@@ -23,7 +23,7 @@ _AGREEMENTS = {
             SELECT 1 FROM memories WHERE key >= (number << {ARRIVAL_BITS}) + arrivals
             AND key < (number + 1) << {ARRIVAL_BITS})""",
     "a space is ahead of its tenant": """
-        SELECT 1 FROM spaces JOIN tenants ON tenant = tenants.name
+        SELECT 1 FROM spaces JOIN tenants ON tenants.digest = digest(tenant)
         WHERE spaces.revision > tenants.revision""",
 }
 
@@ -37,6 +37,7 @@ class Inspection:
             f"{path.absolute().as_uri()}?mode=ro", busy_ms / 1000, uri=True, check_same_thread=False
         )
         self._connection.text_factory = lambda text: text.decode(errors="replace")
+        self._connection.create_function("digest", 1, schema.Tenant.digest_of)
 
     def _rows(self, query: str) -> list[Any]:
         return list(self._connection.execute(query))

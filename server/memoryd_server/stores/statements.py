@@ -8,8 +8,21 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from peewee import EXCLUDED, SQL, ColumnBase, Database, NodeList, Select, Tuple, chunked, fn
+from peewee import (
+    EXCLUDED,
+    SQL,
+    ColumnBase,
+    Database,
+    Expression,
+    NodeList,
+    Select,
+    Tuple,
+    chunked,
+    fn,
+)
 
+from memoryd_server.model.records import ARRIVAL_BITS
+from memoryd_server.stores import weights
 from memoryd_server.stores.schema import (
     Blob,
     Change,
@@ -71,18 +84,32 @@ def erase_setting(name: Any) -> Any:
     return Setting.delete().where(Setting.name == name)
 
 
-def tenants() -> Any:
-    return Tenant.select(Tenant.name).order_by(Tenant.name)
+def tenants(after: Any, limit: Any) -> Any:
+    later = Space.select(Space.tenant).where(Space.tenant > after, Space.name.is_null(False))
+    return later.distinct().order_by(Space.tenant).limit(limit)
 
 
-def tenant_revision(tenant: Any) -> Any:
-    return Tenant.select(Tenant.revision).where(Tenant.name == tenant)
+def totals(no_tag: Any) -> Any:
+    named = Space.name.is_null(False)
+    memories = Tally.select(fn.SUM(Tally.count)).join(Space, on=Tally.space == Space.number)
+    parts = (
+        Space.select(fn.COUNT(Space.tenant.distinct())).where(named),
+        Space.select(fn.COUNT(Space.number)).where(named),
+        memories.where(named, Tally.tag == no_tag),
+        Tenant.select(fn.SUM(Tenant.size)),
+    )
+    return Select(columns=parts)
 
 
-def raise_revision(tenant: Any, by: Any) -> Any:
+def tenant(digest: Any) -> Any:
+    return Tenant.select(Tenant.revision, Tenant.size).where(Tenant.digest == digest)
+
+
+def add_to_tenant(digest: Any, revisions: Any, size: Any) -> Any:
+    sums = {Tenant.revision: Tenant.revision + revisions, Tenant.size: Tenant.size + size}
     return (
-        Tenant.insert(name=tenant, revision=by)
-        .on_conflict(conflict_target=[Tenant.name], update={Tenant.revision: Tenant.revision + by})
+        Tenant.insert(digest=digest, revision=revisions, size=size)
+        .on_conflict(conflict_target=[Tenant.digest], update=sums)
         .returning(Tenant.revision)
     )
 
@@ -102,6 +129,14 @@ def space_by_number(tenant: Any, number: Any) -> Any:
 def spaces_after(tenant: Any, name: Any, limit: Any) -> Any:
     named = all_spaces().where(Space.tenant == tenant, Space.name > name)
     return named.order_by(Space.name).limit(limit)
+
+
+def space_count(tenant: Any) -> Any:
+    return Space.select(fn.COUNT(Space.tenant)).where(Space.tenant == tenant)
+
+
+def unnamed_spaces(tenant: Any) -> Any:
+    return all_spaces().where(Space.tenant == tenant, Space.name.is_null())
 
 
 def spaces_with_expired(now: Any) -> Any:
@@ -196,6 +231,10 @@ def put_memories(*values: Any) -> Any:
     )
 
 
+def weigh_memories(*keys: Any) -> Any:
+    return Memory.select(fn.SUM(weights.OF_ROW[Memory])).where(Memory.key.in_(keys))
+
+
 def erase_memories(*keys: Any) -> Any:
     return Memory.delete().where(Memory.key.in_(keys))
 
@@ -203,7 +242,7 @@ def erase_memories(*keys: Any) -> Any:
 def erase_first_memories(start: Any, end: Any, limit: Any) -> Any:
     first = Memory.alias()
     keys = first.select(first.key).where(first.key >= start, first.key < end)
-    return Memory.delete().where(Memory.key.in_(keys.order_by(first.key).limit(limit)))
+    return weights.deletion(Memory, Memory.key.in_(keys.order_by(first.key).limit(limit)))
 
 
 def add_to_tallies(*values: Any) -> Any:
@@ -219,8 +258,9 @@ def erase_empty_tallies(space: Any, *scopes: Any) -> Any:
     return Tally.delete().where(Tally.space == space, Tally.scope.in_(scopes), Tally.count == _ZERO)
 
 
-def count(space: Any, no_tag: Any) -> Any:
-    return Tally.select(fn.SUM(Tally.count)).where(Tally.space == space, Tally.tag == no_tag)
+def count(space: Any, no_tag: Any, start: Any, end: Any) -> Any:
+    subtree = Tally.space == space, Tally.scope >= start, Tally.scope < end
+    return Tally.select(fn.SUM(Tally.count)).where(*subtree, Tally.tag == no_tag)
 
 
 def scope_counts(space: Any, no_tag: Any, end: Any, after: Any, limit: Any) -> Any:
@@ -275,10 +315,16 @@ def trim_receipts(before: Any) -> Any:
     return Receipt.delete().where(Receipt.time < before)
 
 
-def trim_versions(before: Any, limit: Any) -> Any:
-    old = Version.alias()
-    first = old.select(old.key, old.number).where(old.replaced < before).order_by(old.replaced)
-    return Version.delete().where(Tuple(Version.key, Version.number).in_(first.limit(limit)))
+def spaces_with_old_versions(before: Any, limit: Any) -> Any:
+    """Those that the very oldest belong to."""
+    family = Expression(Version.key, ">>", SQL(str(ARRIVAL_BITS)))
+    old = Version.select(family).where(Version.replaced < before).order_by(Version.replaced)
+    own = fn.COALESCE(fn.NULLIF(Space.inherited, _ZERO), Space.number)
+    return all_spaces().where(own.in_(old.limit(limit)))
+
+
+def erase_receipts(tenant: Any) -> Any:
+    return Receipt.delete().where(Receipt.tenant == tenant)
 
 
 def families_with_loose_artifacts(now: Any) -> Any:

@@ -15,9 +15,9 @@ from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
 from memoryd_server.ports.store import Place, Receipt
-from memoryd_server.stores import annexes, bodies
+from memoryd_server.stores import annexes, bodies, weights
 from memoryd_server.stores import statements as sql
-from memoryd_server.stores.cursors import Cursors
+from memoryd_server.stores.cursors import Cursors, total
 
 _MOST_SPOTS = 16
 _ERASED_AT_ONCE = 5000
@@ -73,10 +73,6 @@ def _subtree(scope: str) -> tuple[bytes, bytes]:
 
 
 class Transaction(Cursors):
-    def __init__(self, compiler: sql.Compiler, tenant: str) -> None:
-        super().__init__(compiler)
-        self._tenant = tenant.encode()
-
     @staticmethod
     def _records(space: Space, rows: Iterable[Any]) -> Iterator[Record]:
         for row in rows:
@@ -86,8 +82,12 @@ class Transaction(Cursors):
             yield Record(row[0], memory)
 
     def revision(self) -> int:
-        row = self.one(sql.tenant_revision, self._tenant)
+        row = self.one(sql.tenant, self._digest)
         return int(row[0]) if row else 0
+
+    def stored_bytes(self) -> int:
+        row = self.one(sql.tenant, self._digest)
+        return int(row[1]) if row else 0
 
     def space(self, name: str) -> Space | None:
         row = self.one(sql.space_by_name, self._tenant, name.encode())
@@ -100,6 +100,12 @@ class Transaction(Cursors):
     def spaces(self, after: str = "") -> Iterator[Space]:
         rows = self.pages(sql.spaces_after, [self._tenant], [after.encode()], slice(2, 3))
         return map(space_of, rows)
+
+    def space_count(self) -> int:
+        return int(self.one(sql.space_count, self._tenant)[0])
+
+    def unnamed_spaces(self) -> list[Space]:
+        return list(map(space_of, self.run(sql.unnamed_spaces, self._tenant).fetchall()))
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
         prefix = _NUMBER.pack(space.number)
@@ -164,8 +170,8 @@ class Transaction(Cursors):
         rows = self.pages(sql.expired, [space.number, now], (_LOWEST, b""), slice(2, 4))
         return self._records(space, rows)
 
-    def count(self, space: Space) -> int:
-        return int(self.one(sql.count, space.number, _NO_TAG)[0] or 0)
+    def count(self, space: Space, scope: str = scopes.ROOT) -> int:
+        return total(self.run(sql.count, space.number, _NO_TAG, *_subtree(scope)))
 
     def scope_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
         start, end = _subtree(scope)
@@ -209,16 +215,19 @@ class Transaction(Cursors):
     def artifacts(self, space: Space) -> annexes.Artifacts:
         return annexes.Artifacts(self, space)
 
+    def keys(self) -> annexes.Keys:
+        return annexes.Keys(self)
+
     def receipt(self, request_id: str) -> Receipt | None:
         row = self.one(sql.receipt, self._tenant, request_id.encode())
         return Receipt(row[0], bodies.unseal(row[1])) if row else None
 
     def lock(self) -> None:
         """Waits for the tenant's other writers, by writing to its row."""
-        self.one(sql.raise_revision, self._tenant, 0)
+        self.one(sql.add_to_tenant, self._digest, 0, 0)
 
     def advance(self) -> int:
-        return int(self.one(sql.raise_revision, self._tenant, 1)[0])
+        return int(self.one(sql.add_to_tenant, self._digest, 1, 0)[0])
 
     def add_space(self, name: str | None, shape: Shape, keep_until: int = 0) -> Space:
         space = Space(0, self._tenant.decode(), name, shape.model, shape.vector_size)
@@ -230,12 +239,13 @@ class Transaction(Cursors):
         self.run(sql.save_space, *_row_of(space))
 
     def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
+        freed = total(self.rows_among(sql.weigh_memories, [record.key for record in old]))
         if old:
             gone = {record.key for record in old}.difference(record.key for record in new)
             self.run_among(sql.erase_memories, [], sorted(gone))
             annexes.Eraser(self, space).erase_for(sorted(gone))
         prefix = _NUMBER.pack(space.number)
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (
                 record.key,
                 space.number,
@@ -249,6 +259,7 @@ class Transaction(Cursors):
             for record in new
         ]
         self.insert(sql.put_memories, rows)
+        self.grow(weights.of(row[-1] for row in rows) - freed)
         self._tally(space, old, new)
 
     def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
@@ -283,10 +294,13 @@ class Transaction(Cursors):
         sealed = receipt.digest, bodies.seal(receipt.response)
         self.run(sql.add_receipt, self._tenant, request_id.encode(), now, *sealed)
 
+    def erase_receipts(self) -> None:
+        self.run(sql.erase_receipts, self._tenant)
+
     def erase_some(self, space: Space) -> bool:
         keys = space.keys
-        erased = self.run(sql.erase_first_memories, keys.start, keys.stop, _ERASED_AT_ONCE)
-        if erased.rowcount == _ERASED_AT_ONCE:
+        erased = self.shrink(sql.erase_first_memories, keys.start, keys.stop, _ERASED_AT_ONCE)
+        if erased == _ERASED_AT_ONCE:
             return False
         if not annexes.Eraser(self, space).erase_some(_ERASED_AT_ONCE):
             return False

@@ -60,7 +60,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_TENANT_NOT_EMPTY: _ErrorReason.ValueType  # 14
     """FAILED_PRECONDITION. The tenant holds data, and the restore did not set replace."""
     ERROR_REASON_TOO_MANY_STREAMS: _ErrorReason.ValueType  # 15
-    """RESOURCE_EXHAUSTED. Too many streams are open. Retry later."""
+    """RESOURCE_EXHAUSTED. Too many streams or calls are open. Retry later."""
     ERROR_REASON_STORAGE_FULL: _ErrorReason.ValueType  # 16
     """RESOURCE_EXHAUSTED. The server's disk is full."""
     ERROR_REASON_STORAGE_CORRUPT: _ErrorReason.ValueType  # 17
@@ -83,6 +83,16 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """
     ERROR_REASON_REFUSED_BY_HOOK: _ErrorReason.ValueType  # 24
     """PERMISSION_DENIED. One of the server's hooks refused the call."""
+    ERROR_REASON_INVALID_KEY: _ErrorReason.ValueType  # 25
+    """UNAUTHENTICATED. The API key is missing, unknown or revoked."""
+    ERROR_REASON_NOT_ALLOWED: _ErrorReason.ValueType  # 26
+    """PERMISSION_DENIED. The key's role, tenants or scopes do not cover the call."""
+    ERROR_REASON_RATE_LIMITED: _ErrorReason.ValueType  # 27
+    """RESOURCE_EXHAUSTED. The tenant sends more requests a second than it may. Retry later."""
+    ERROR_REASON_QUOTA_EXCEEDED: _ErrorReason.ValueType  # 28
+    """RESOURCE_EXHAUSTED. The write would take the tenant past its quota. Deletes still work."""
+    ERROR_REASON_STREAM_IDLE: _ErrorReason.ValueType  # 29
+    """UNAVAILABLE. The stream's caller sent nothing for too long. Open another."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Why a call or an item failed. A failed call carries the name, without its ERROR_REASON_
@@ -127,7 +137,7 @@ ERROR_REASON_INVALID_SNAPSHOT: ErrorReason.ValueType  # 13
 ERROR_REASON_TENANT_NOT_EMPTY: ErrorReason.ValueType  # 14
 """FAILED_PRECONDITION. The tenant holds data, and the restore did not set replace."""
 ERROR_REASON_TOO_MANY_STREAMS: ErrorReason.ValueType  # 15
-"""RESOURCE_EXHAUSTED. Too many streams are open. Retry later."""
+"""RESOURCE_EXHAUSTED. Too many streams or calls are open. Retry later."""
 ERROR_REASON_STORAGE_FULL: ErrorReason.ValueType  # 16
 """RESOURCE_EXHAUSTED. The server's disk is full."""
 ERROR_REASON_STORAGE_CORRUPT: ErrorReason.ValueType  # 17
@@ -150,6 +160,16 @@ the artifact changed during its download. Read it again.
 """
 ERROR_REASON_REFUSED_BY_HOOK: ErrorReason.ValueType  # 24
 """PERMISSION_DENIED. One of the server's hooks refused the call."""
+ERROR_REASON_INVALID_KEY: ErrorReason.ValueType  # 25
+"""UNAUTHENTICATED. The API key is missing, unknown or revoked."""
+ERROR_REASON_NOT_ALLOWED: ErrorReason.ValueType  # 26
+"""PERMISSION_DENIED. The key's role, tenants or scopes do not cover the call."""
+ERROR_REASON_RATE_LIMITED: ErrorReason.ValueType  # 27
+"""RESOURCE_EXHAUSTED. The tenant sends more requests a second than it may. Retry later."""
+ERROR_REASON_QUOTA_EXCEEDED: ErrorReason.ValueType  # 28
+"""RESOURCE_EXHAUSTED. The write would take the tenant past its quota. Deletes still work."""
+ERROR_REASON_STREAM_IDLE: ErrorReason.ValueType  # 29
+"""UNAVAILABLE. The stream's caller sent nothing for too long. Open another."""
 global___ErrorReason = ErrorReason
 
 @typing.final

@@ -9,7 +9,7 @@ from peewee import SQL
 
 from memoryd.v1.artifact_service_pb2 import Artifact
 from memoryd_server.ports.annexes import Stored
-from memoryd_server.stores import bodies
+from memoryd_server.stores import bodies, weights
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
 from memoryd_server.stores.schema import Blob, Chunk
 from memoryd_server.stores.statements import Statement
@@ -48,11 +48,11 @@ def _lapsed(family: Any, now: Any, limit: Any) -> Any:
 def _erase_first_chunks(number: Any, limit: Any) -> Any:
     first = Chunk.alias()
     positions = first.select(first.position).where(first.blob == number).limit(limit)
-    return Chunk.delete().where(Chunk.blob == number, Chunk.position.in_(positions))
+    return weights.deletion(Chunk, Chunk.blob == number, Chunk.position.in_(positions))
 
 
 def _erase_blob(number: Any) -> Any:
-    return Blob.delete().where(Blob.number == number)
+    return weights.deletion(Blob, Blob.number == number)
 
 
 def _blob(family: Any, key: Any) -> Any:
@@ -77,6 +77,7 @@ class Artifacts(Annex):
     def begin(self, keep_until: int) -> int:
         number = secrets.randbits(63)
         self._sql.run(insert_into(Blob), number, self._family, None, None, keep_until, None)
+        self._sql.grow(weights.ARTIFACT_BYTES)
         return number
 
     def hold(self, number: int, keep_until: int) -> bool:
@@ -84,6 +85,7 @@ class Artifacts(Annex):
 
     def add_chunk(self, number: int, position: int, data: bytes) -> None:
         self._sql.run(insert_into(Chunk), number, position, data)
+        self._sql.grow(weights.of([data]))
 
     def publish(self, number: int, artifact: Artifact, memory_key: int | None) -> None:
         memory = None if memory_key is None else memory_key + self._shift
@@ -96,9 +98,9 @@ class Artifacts(Annex):
         room = _CHUNKS_AT_ONCE
         for (number,) in self._sql.run(_lapsed, self._family, now, room).fetchall():
             self.hold(number, 0)
-            erased = self._sql.run(_erase_first_chunks, number, room).rowcount
+            erased = self._sql.shrink(_erase_first_chunks, number, room)
             if erased < room:
-                self._sql.run(_erase_blob, number)
+                self._sql.shrink(_erase_blob, number)
             if (room := room - max(erased, 1)) <= 0:
                 return False
         return True

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 
+from memoryd_server.stores import weights
 from memoryd_server.stores.annexes.artifacts import Artifacts, loosen_all, loosen_attached
+from memoryd_server.stores.cursors import total
 from memoryd_server.stores.schema import Edge, Opinion, Version
 from memoryd_server.stores.statements import Statement
 
@@ -13,7 +15,7 @@ _OWNERS = (Version.key, Opinion.key, Edge.source, Edge.target)
 @cache
 def _erase_by(position: int) -> Statement:
     field = _OWNERS[position]
-    return lambda *keys: field.model.delete().where(field.in_(keys))
+    return lambda *keys: weights.deletion(field.model, field.in_(keys))
 
 
 @cache
@@ -27,8 +29,12 @@ def _first_owners(position: int) -> Statement:
 class Eraser(Artifacts):
     def erase_for(self, keys: Sequence[int]) -> None:
         filed = self._filed(keys)
-        for statement in (*map(_erase_by, range(len(_OWNERS))), loosen_attached):
-            self._sql.run_among(statement, [], filed)
+        for position in range(len(_OWNERS)):
+            self._erase(position, filed)
+        self._sql.run_among(loosen_attached, [], filed)
+
+    def _erase(self, position: int, keys: Sequence[int]) -> None:
+        self._sql.grow(-total(self._sql.rows_among(_erase_by(position), keys)))
 
     def erase_some(self, limit: int) -> bool:
         """Of all that the space has. Says whether nothing is left."""
@@ -37,7 +43,7 @@ class Eraser(Artifacts):
                 _first_owners(position), self._keys.start, self._keys.stop, limit
             )
             if keys := sorted({key for (key,) in owners.fetchall()}):
-                self._sql.run_among(_erase_by(position), [], keys)
+                self._erase(position, keys)
                 return False
         if self.erase_some_loose(0):
             return not self._sql.run(loosen_all, self._family).rowcount

@@ -1,16 +1,23 @@
 """Edges."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from peewee import SQL, Tuple
 
 from memoryd_server.model.edges import Link
+from memoryd_server.stores import weights
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
+from memoryd_server.stores.cursors import total
 from memoryd_server.stores.schema import Edge
 
 _EDGE_KEY = (Edge.source, Edge.target, Edge.relation)
 _THERE = Edge.weight >= ZERO
+
+
+def _add_new_edges(*values: Any) -> Any:
+    return insert_into(Edge)(*values).on_conflict_ignore().returning(weights.OF_ROW[Edge])
 
 
 def _put_edges(*values: Any) -> Any:
@@ -45,7 +52,10 @@ class Links(Annex):
             (*self._key(link), link.from_id.encode(), link.to_id.encode(), link.weight)
             for link in links
         ]
-        self._sql.insert(_put_edges, rows)
+        added = list(chain.from_iterable(self._sql.inserting(_add_new_edges, rows)))
+        self._sql.grow(total(added))
+        if len(added) < len(rows):
+            self._sql.insert(_put_edges, rows)
 
     def remove(self, link: Link) -> bool:
         return bool(self._sql.run(_erase_edge, *self._key(link)).rowcount)

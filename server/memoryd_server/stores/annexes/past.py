@@ -10,12 +10,13 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotFeedback
 from memoryd_server.model import times
 from memoryd_server.model.records import Record
-from memoryd_server.stores import bodies
+from memoryd_server.stores import bodies, weights
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
 from memoryd_server.stores.schema import Opinion, Version
 from memoryd_server.stores.statements import Statement
 
 _ONE = SQL("1")
+_TRIMMED_AT_ONCE = 2000
 
 
 @cache
@@ -56,6 +57,13 @@ def _first_version(key: Any) -> Any:
     return _last_version(Version.key == key).order_by(Version.number)
 
 
+def _trim(start: Any, end: Any, before: Any, limit: Any) -> Any:
+    old = Version.alias()
+    some = old.select(old.key, old.number).where(old.key >= start, old.key < end)
+    first = some.where(old.replaced < before).order_by(old.replaced, old.number).limit(limit)
+    return weights.deletion(Version, Tuple(Version.key, Version.number).in_(first))
+
+
 class Versions(Annex):
     def add(self, records: Sequence[Record], replaced: int) -> None:
         rows = [
@@ -70,6 +78,10 @@ class Versions(Annex):
             for record in records
         ]
         self._sql.insert(insert_into(Version), rows)
+        self._sql.grow(weights.of(row[-1] for row in rows))
+
+    def trim(self, before: int) -> int:
+        return self._sql.shrink(_trim, self._keys.start, self._keys.stop, before, _TRIMMED_AT_ONCE)
 
     def newest(self, key: int, below: int) -> Iterator[Memory]:
         rows = self._sql.pages(_newest_of(Version), [key + self._shift], [below], slice(1))
@@ -99,7 +111,9 @@ def _last_opinion(key: Any) -> Any:
 class Opinions(Annex):
     def add(self, key: int, feedback: SnapshotFeedback) -> None:
         number = (self._sql.one(_last_opinion, key + self._shift)[0] or 0) + 1
-        self._sql.run(insert_into(Opinion), key + self._shift, number, bodies.pack(feedback))
+        body = bodies.pack(feedback)
+        self._sql.run(insert_into(Opinion), key + self._shift, number, body)
+        self._sql.grow(weights.of([body]))
 
     def newest(self, key: int, below: int) -> Iterator[tuple[int, SnapshotFeedback]]:
         rows = self._sql.pages(_newest_of(Opinion), [key + self._shift], [below], slice(1))

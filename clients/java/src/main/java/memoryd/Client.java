@@ -17,6 +17,7 @@ import memoryd.v1.GraphServiceGrpc;
 import memoryd.v1.HistoryServiceGrpc;
 import memoryd.v1.Memory;
 import memoryd.v1.MemoryServiceGrpc;
+import memoryd.v1.OperatorServiceGrpc;
 import memoryd.v1.SnapshotServiceGrpc;
 import memoryd.v1.UpkeepServiceGrpc;
 import memoryd.v1.UsageServiceGrpc;
@@ -84,6 +85,11 @@ public final class Client implements AutoCloseable {
   /** Keeps a space tidy. */
   public UpkeepServiceGrpc.UpkeepServiceBlockingStub upkeep() {
     return UpkeepServiceGrpc.newBlockingStub(channel);
+  }
+
+  /** Lists and erases tenants, and describes the server. */
+  public OperatorServiceGrpc.OperatorServiceBlockingStub operator() {
+    return OperatorServiceGrpc.newBlockingStub(channel);
   }
 
   /** Records how memories are used. */

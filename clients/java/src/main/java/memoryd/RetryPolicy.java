@@ -45,7 +45,8 @@ record RetryPolicy(ManagedChannel connection, Duration retryFor) implements Clie
     OptionalLong pause(Throwable failure) {
       boolean mayPass =
           Status.fromThrowable(failure).getCode() == Status.Code.UNAVAILABLE
-              || Reasons.of(failure) == ErrorReason.ERROR_REASON_TOO_MANY_STREAMS;
+              || Reasons.of(failure) == ErrorReason.ERROR_REASON_TOO_MANY_STREAMS
+              || Reasons.of(failure) == ErrorReason.ERROR_REASON_RATE_LIMITED;
       if (end == null) {
         end = Deadline.after(retryFor.toMillis(), TimeUnit.MILLISECONDS);
         end = deadline == null ? end : end.minimum(deadline);
