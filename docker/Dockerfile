@@ -13,7 +13,7 @@ FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data memoryd \
     && install --directory --owner memoryd --group memoryd --mode 700 /data
 COPY --from=build /opt/memoryd /opt/memoryd
-# The model is downloaded into the volume on first use.
+# The model is downloaded into the volume on first use. On this address the server needs a key.
 ENV PATH=/opt/memoryd/bin:$PATH \
     MEMORYD_DATA=/data \
     MEMORYD_LISTEN=0.0.0.0:50051 \

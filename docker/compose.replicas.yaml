@@ -1,4 +1,5 @@
-# Two replicas on one PostgreSQL and one Qdrant. Set POSTGRES_PASSWORD and QDRANT_API_KEY first.
+# Two replicas on one PostgreSQL and one Qdrant. Set POSTGRES_PASSWORD and QDRANT_API_KEY first,
+# and make a key as compose.yaml shows, with the service `first`.
 name: memoryd-replicas
 
 x-replica: &replica

@@ -1,4 +1,5 @@
-# One machine: SQLite and the embedded index.
+# One machine: SQLite and the embedded index. The server does not start before it has a key:
+#   docker compose -f docker/compose.yaml run --rm memoryd keys create --all-tenants --role admin
 name: memoryd
 
 services:
@@ -6,7 +7,7 @@ services:
     build:
       context: ..
       dockerfile: docker/Dockerfile
-    # Whoever reaches the port can read and write every tenant.
+    # Set up TLS before you publish it further.
     ports: ["127.0.0.1:50051:50051"]
     volumes: ["data:/data"]
     read_only: true

@@ -16,6 +16,7 @@ from memoryd.v1 import artifact_service_pb2 as artifact
 from memoryd.v1 import graph_service_pb2 as graph
 from memoryd.v1 import history_service_pb2 as history
 from memoryd.v1 import memory_service_pb2 as pb
+from memoryd.v1 import operator_service_pb2 as operator
 from memoryd.v1 import snapshot_service_pb2 as snapshot
 from memoryd.v1 import upkeep_service_pb2 as upkeep
 from memoryd.v1 import usage_service_pb2 as usage
@@ -25,6 +26,7 @@ from memoryd.v1.graph_service_pb2_grpc import GraphServiceStub
 from memoryd.v1.history_service_pb2_grpc import HistoryServiceStub
 from memoryd.v1.memory_pb2 import Condition, Edge, Filter, Memory, Scalar, ScalarList
 from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
+from memoryd.v1.operator_service_pb2_grpc import OperatorServiceStub
 from memoryd.v1.snapshot_service_pb2_grpc import SnapshotServiceStub
 from memoryd.v1.upkeep_service_pb2_grpc import UpkeepServiceStub
 from memoryd.v1.usage_service_pb2_grpc import UsageServiceStub
@@ -151,6 +153,7 @@ class Api:
         self.usage = UsageServiceStub(channel)
         self.upkeep = UpkeepServiceStub(channel)
         self.files = ArtifactServiceStub(channel)
+        self.operator = OperatorServiceStub(channel)
         self.options = {
             "metadata": [("x-tenant-id", tenant)],
             "timeout": 120,
@@ -160,6 +163,12 @@ class Api:
     def as_user(self, user):
         other = copy.copy(self)
         metadata = [("x-tenant-id", self.tenant), ("x-user-id", user)]
+        other.options = {**self.options, "metadata": metadata}
+        return other
+
+    def with_key(self, token):
+        other = copy.copy(self)
+        metadata = [("x-tenant-id", self.tenant), ("authorization", f"Bearer {token}")]
         other.options = {**self.options, "metadata": metadata}
         return other
 
@@ -312,6 +321,17 @@ class Api:
     def delete_artifacts(self, *keys, **fields):
         request = artifact.DeleteArtifactsRequest(keys=keys, **fields)
         return self.files.DeleteArtifacts(request, **self.options).deleted_count
+
+    def tenants(self, **fields):
+        request = operator.ListTenantsRequest(**fields)
+        return {t.name: t for t in self._all(self.operator.ListTenants, request, "tenants")}
+
+    def erase_tenant(self, confirm=None):
+        request = operator.EraseTenantRequest(confirm_tenant=confirm or self.tenant)
+        return self.operator.EraseTenant(request, **self.options)
+
+    def status(self):
+        return self.operator.GetStatus(operator.GetStatusRequest(), **self.options)
 
     def save_with_token(self):
         parts = list(self.snapshots.Save(snapshot.SaveRequest(), **self.options))

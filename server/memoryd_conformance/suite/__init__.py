@@ -19,6 +19,7 @@ from memoryd_conformance.suite.reads import *  # noqa: E402, F403
 from memoryd_conformance.suite.search import *  # noqa: E402, F403
 from memoryd_conformance.suite.snapshots import *  # noqa: E402, F403
 from memoryd_conformance.suite.spaces import *  # noqa: E402, F403
+from memoryd_conformance.suite.tenants import *  # noqa: E402, F403
 from memoryd_conformance.suite.upkeep import *  # noqa: E402, F403
 from memoryd_conformance.suite.usage import *  # noqa: E402, F403
 from memoryd_conformance.suite.watch import *  # noqa: E402, F403
