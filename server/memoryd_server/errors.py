@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import grpc
+
 from memoryd.v1 import error_pb2
 from memoryd.v1.error_pb2 import ErrorReason
 
@@ -19,8 +21,10 @@ class Failure(Exception):
 
     @property
     def cause(self) -> str | None:
-        """For the log alone."""
-        return None if self.__cause__ is None else str(self.__cause__)
+        """For the log alone. PostgreSQL quotes rows and values in its further lines."""
+        if isinstance(self.__cause__, grpc.Call):
+            return f"{self.__cause__.code().name}: {self.__cause__.details()}"
+        return None if self.__cause__ is None else str(self.__cause__).partition("\n")[0]
 
     def at(self, place: str) -> "Failure":
         """The same failure, saying which item of a request it is about."""

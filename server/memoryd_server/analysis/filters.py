@@ -134,7 +134,8 @@ class Selector:
             self._count(conditions=len(values) - 1)
             return query.any_of(*(_compare(place, field, "eq", value) for value in values))
         self._count(values=len(values))
-        return Terms(tuple(_term(place, field, value) for value in values)) if values else NOTHING
+        distinct = dict.fromkeys(_term(place, field, value) for value in values)
+        return Terms(tuple(distinct)) if values else NOTHING
 
     def _count(self, conditions: int = 0, values: int = 0) -> None:
         self._conditions += conditions

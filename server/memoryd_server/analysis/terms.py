@@ -6,6 +6,7 @@ A term is a field's name, which says that the field is there, or `field=type:val
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from hashlib import sha256
 from itertools import compress
 from operator import attrgetter
 from typing import Any
@@ -33,13 +34,18 @@ FIELDS = (*TEXT_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
 ALWAYS_THERE = frozenset(("id", "scope", "importance", "revision", "create_time", "update_time"))
 
 _PLAIN_KEY = re.compile(r"[^.`=@]+")
+# Each value beneath a key repeats its name, so a longer one gives way to its hash.
+_LONGEST_NAME = 128
 
 Value = str | int | float | bool | None
 
 
 def child(field: str, key: str) -> str:
     """The name of a key inside a metadata field. No two paths share one."""
-    return f"{field}.{key}" if _PLAIN_KEY.fullmatch(key) else f"{field}.`{key.replace('`', '``')}`"
+    name = f"{field}.{key}" if _PLAIN_KEY.fullmatch(key) else f"{field}.`{key.replace('`', '``')}`"
+    if len(name) > _LONGEST_NAME:
+        return f"{METADATA}.@{sha256(name.encode()).hexdigest()}"
+    return name
 
 
 def equal(field: str, value: Value) -> str:

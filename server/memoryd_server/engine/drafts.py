@@ -10,6 +10,7 @@ from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.likeness import Peers
 from memoryd_server.engine.names import no_such_memory
 from memoryd_server.engine.plans import Plan
+from memoryd_server.engine.repeats import Repeats
 from memoryd_server.errors import Failure, not_allowed, quoted
 from memoryd_server.model import edges
 from memoryd_server.model.records import Record
@@ -37,6 +38,7 @@ class Draft:
         self.edges: dict[EdgeName, Edge | None] = {}
         self._edges_of: dict[str, list[EdgeName]] = defaultdict(list)
         self._stand_ins: dict[str, str] = {}
+        self._repeats = Repeats()
         for edit in plan.caller.attending(plan.edits):
             try:
                 self._apply(edit)
@@ -57,6 +59,7 @@ class Draft:
                 self.edges.pop(name, None)
         elif edit.paths is not None:
             memory = edits.patched(self._existing(edit.id), edit.memory, edit.paths)
+            self._repeats.count(memory)
             if self._plan.check_metadata and "metadata_json" in edit.paths:
                 self._plan.check_metadata(memory.metadata_json)
             self._put(Record(0, memory, edit.windows))

@@ -67,6 +67,7 @@ class Graph:
     ) -> Iterator[pb.TraverseResponse]:
         check_count("ids", len(request.ids), limits.HITS)
         check_count("limit", request.limit, limits.HITS)
+        check_count("relations", len(request.relations), limits.PAGE_NAMES)
         check_count("depth", request.depth, limits.WALK_DEPTH)
         if request.direction not in pb.Direction.values():
             raise invalid("direction", f"{request.direction} is not one that this server knows")

@@ -9,6 +9,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine import matches
+from memoryd_server.errors import check_count
 from memoryd_server.model import threads, vectors
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.records import Record, Space
@@ -33,6 +34,7 @@ class Found(Struct):
 def add_neighbours(
     found: Sequence[Found], reader: Reader, space: Space, selector: Selector, count: int
 ) -> None:
+    size = 0
     for hit in found if count else ():
         spot, reach = threads.spot(hit.record), count
         while hit.record.memory.thread:
@@ -44,6 +46,8 @@ def add_neighbours(
             if full or len(mates) == len(keys) or len(keys) < reach or reach == _FURTHEST:
                 break
             reach = min(8 * reach, _FURTHEST)
+        size += sum(max(limits.KIB, r.memory.ByteSize()) for r in (*hit.before, *hit.after))
+        check_count("neighbours, of all hits together,", size, limits.NEIGHBOUR_BYTES, "bytes")
 
 
 def pages(

@@ -8,6 +8,7 @@ from memoryd.v1.error_pb2 import Rejection
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.embedding import Embedding
+from memoryd_server.engine.repeats import Repeats
 from memoryd_server.errors import Failure, quoted
 from memoryd_server.model import memories, policies, vectors
 from memoryd_server.model.batches import by_bytes
@@ -61,9 +62,12 @@ class Plan:
     def add(
         self, items: Iterable[T], make: Callable[[int, T], Edit], id_of: Callable[[T], str]
     ) -> None:
+        reverts = Repeats()
         for index, item in enumerate(self.caller.attending(items)):
             try:
-                self.edits.append(make(index, item))
+                self.edits.append(edit := make(index, item))
+                if edit.reverted_key and edit.memory is not None:
+                    reverts.count(edit.memory)
             except Failure as failure:
                 self._reject(index, id_of(item), failure)
 

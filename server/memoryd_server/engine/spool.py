@@ -17,6 +17,6 @@ def spool(folder: Path) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile(dir=folder) as file:
             yield file
     except OSError as error:
-        if error.errno != errno.ENOSPC:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise Failure(error_pb2.ERROR_REASON_STORAGE_FULL, "the server's disk is full") from error

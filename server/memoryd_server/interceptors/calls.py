@@ -13,6 +13,7 @@ from memoryd_server.interceptors import statuses
 from memoryd_server.interceptors.rules import Rule
 from memoryd_server.model.callers import Caller, Stopped
 from memoryd_server.model.keys import Key
+from memoryd_server.model.messages import check_fields
 
 T = TypeVar("T")
 
@@ -35,6 +36,7 @@ class Method:
 
     def parse(self, data: bytes) -> Any:
         """gRPC would answer a message that it cannot parse with INTERNAL, unseen by us."""
+        check_fields("the request", data, self._deserialize.__self__.DESCRIPTOR)
         try:
             return self._deserialize(data)
         except DecodeError:

@@ -1,10 +1,10 @@
-"""Settles how a call ends. A fault's own text goes to the log, never to the caller."""
+"""Settles how a call ends. A fault's traceback goes to the log, never to the caller."""
 
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from memoryd.v1 import error_pb2
+from memoryd_server import logs
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
@@ -29,7 +29,7 @@ class Errors:
             call.notes["code"] = "OK"
         except Exception as error:
             if not isinstance(error, Failure | Stopped):
-                call.notes["exception"] = traceback.format_exc()
+                call.notes["exception"] = logs.trace(error)
             if failure := failure_of(error):
                 # A copy, since the traceback's frames lead back to the call, and hold its data.
                 call.failure = Failure(failure.reason, failure.message)

@@ -8,16 +8,22 @@ import jsonschema_rs
 
 from memoryd.v1 import error_pb2
 from memoryd.v1.upkeep_service_pb2 import Policy
-from memoryd_server.errors import Failure, invalid, quoted
-from memoryd_server.model import metadata
+from memoryd_server import limits
+from memoryd_server.errors import Failure, check_count, invalid, quoted
+from memoryd_server.model import metadata, schema_cost
+from memoryd_server.model.memories import check_name
 
 # Below this, memories are alike rather than the same, and hashing would miss too many pairs.
 LEAST_MERGE_SIMILARITY = 0.9
 
+# Finding the first violation gathers them all, for every subschema and value.
+_MOST_EXPLAINED_WORK = 256 * limits.KIB
+
 
 def check(policy: Policy) -> None:
     if policy.metadata_schema_json:
-        metadata.check(policy.metadata_schema_json, "policy.metadata_schema_json")
+        check_name(schema_cost.FIELD, policy.metadata_schema_json, limits.SCHEMA_BYTES)
+        metadata.check(policy.metadata_schema_json, schema_cost.FIELD)
         _validator(policy.metadata_schema_json)
     if policy.HasField("decay_half_life") and policy.decay_half_life.ToNanoseconds() <= 0:
         raise invalid("policy.decay_half_life", "must be positive")
@@ -36,15 +42,20 @@ def schema_check(stored_policy: bytes) -> Callable[[str], None] | None:
     schema = Policy.FromString(stored_policy).metadata_schema_json if stored_policy else ""
     if not schema:
         return None
-    validator = _validator(schema)
+    weight, validator = _validator(schema)
+    work = f"the length of metadata_json, times the schema's weight of {weight:,},"
 
     def check_metadata(text: str) -> None:
-        for error in validator.iter_errors(metadata.parse(text or "{}")):
+        check_count(work, weight * len(text), limits.SCHEMA_WORK, "tests")
+        value = metadata.parse(text or "{}")
+        if validator.is_valid(value):
+            return
+        message = "metadata does not meet the space's schema"
+        if weight * len(text) <= _MOST_EXPLAINED_WORK:
+            error = next(validator.iter_errors(value))
             place = ".".join(map(str, ("metadata", *error.instance_path)))
-            raise Failure(
-                error_pb2.ERROR_REASON_SCHEMA_VIOLATION,
-                f"{quoted(place)} does not meet the space's schema: {error.message[:120]!r}",
-            )
+            message = f"{quoted(place)} does not meet the space's schema: {error.message[:120]!r}"
+        raise Failure(error_pb2.ERROR_REASON_SCHEMA_VIOLATION, message)
 
     return check_metadata
 
@@ -54,15 +65,16 @@ def _never_fetch(uri: str) -> NoReturn:
 
 
 @lru_cache(maxsize=64)
-def _validator(schema: str) -> Any:
+def _validator(schema: str) -> tuple[int, Any]:
+    weight = schema_cost.weigh(metadata.parse(schema))
     try:
         # Patterns run in linear time, and messages hold no value: receipts keep them.
-        return jsonschema_rs.validator_for(
+        return weight, jsonschema_rs.validator_for(
             metadata.parse(schema),
             retriever=_never_fetch,
-            pattern_options=jsonschema_rs.RegexOptions(),
+            pattern_options=schema_cost.pattern_options(),
             mask="the value",
         )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0][:200]
-        raise invalid("policy.metadata_schema_json", f"is not a usable schema: {cause!r}") from None
+        raise invalid(schema_cost.FIELD, f"is not a usable schema: {cause!r}") from None

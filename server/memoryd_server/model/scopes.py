@@ -9,8 +9,13 @@ from memoryd_server.errors import over_limit
 
 ROOT = "/"
 
+# With room for spare slashes.
+_LONGEST_SPLIT = 4 * limits.NAME_BYTES
+
 
 def normalise(field: str, scope: str) -> str:
+    if len(scope) > _LONGEST_SPLIT:
+        raise over_limit(field, limits.NAME_BYTES, "bytes")
     segments = [segment for segment in scope.split("/") if segment]
     if len(segments) > limits.SCOPE_DEPTH:
         raise over_limit(field, limits.SCOPE_DEPTH, "segments")

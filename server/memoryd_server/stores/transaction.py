@@ -3,7 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import msgspec
@@ -267,13 +267,14 @@ class Transaction(Cursors):
             found = [(record.memory.scope, "") for record in records]
             for record in records:
                 if tags := record.memory.tags:
-                    found += [(record.memory.scope, tag) for tag in set(tags)]
+                    found += product([record.memory.scope], set(tags))
             return Counter(found)
 
         gains = labels(new)
         gains.subtract(labels(old))
+        prefixes = {scope: scopes.prefix(scope).encode() for scope in {scope for scope, _ in gains}}
         rows = [
-            (space.number, scopes.prefix(scope).encode(), tag.encode(), gain)
+            (space.number, prefixes[scope], tag.encode(), gain)
             for (scope, tag), gain in gains.items()
             if gain
         ]
