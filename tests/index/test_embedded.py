@@ -9,6 +9,7 @@ from memoryd_server import factory
 from memoryd_server.engine import janitor
 from memoryd_server.model.callers import Caller
 from memoryd_server.settings import Settings
+from support.waiting import eventually
 
 SIZE, NUMBERS = 18_000, 130
 
@@ -82,8 +83,9 @@ def test_replacing_every_memory_leaves_no_more_rows_to_scan(space):
     assert space.recall(noise(rng, 20)) >= 0.99
     assert space.search(query="old older", mode=KEYWORD) == []
     assert sorted(space.search(query="w7", mode=KEYWORD, limit=1000)) == list(range(7, SIZE, 50))
-    (shelf,) = space.engine.index._shelves.values()
-    assert len(shelf.documents) < 1.3 * SIZE
+    (place,) = space.engine.index._loaded.values()
+    eventually(lambda: len(place.shelf.table) < 1.2 * SIZE)
+    assert space.recall(noise(rng, 20)) >= 0.99
 
 
 def test_an_index_that_has_fallen_behind_the_log_is_built_again(tmp_path, monkeypatch):

@@ -132,5 +132,5 @@ def test_erased_text_is_in_no_file(running):
     api.purge(Filter(scopes=["/b"]))
     api.drop_space("side")
     server.stop()
-    files = b"".join(file.read_bytes() for file in server.data.iterdir())
+    files = b"".join(file.read_bytes() for file in server.data.rglob("*") if file.is_file())
     assert [user for user in "abcd" if f"secret-of-{user}".encode() in files] == ["c"]

@@ -1,14 +1,14 @@
 """Memories in the form that search works on: columns, postings and unit vectors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.analysis import query, traits, words
+from memoryd_server.analysis import traits, words
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import Postings, Rows, Run, spread
 from memoryd_server.analysis.words import Hashes
@@ -16,51 +16,32 @@ from memoryd_server.model import threads, times, vectors
 from memoryd_server.model.records import Record
 from memoryd_server.model.vectors import Floats
 
-_COPIED_AT_ONCE = 4096
+# The columns that ranking reads.
+_RANKED = ("key", "created", "thread", "traits", "length", "windows")
 
 
-class Documents:
-    """A row for each memory, in the order given. It holds hashes and numbers, and no text."""
+class Sheet(ABC):
+    """A row for each memory. It holds hashes and numbers, and no text."""
 
-    def __init__(
-        self,
-        records: Sequence[Record],
-        folder: Path | None = None,
-        chunks: words.Chunks | None = None,
-    ) -> None:
-        memories = [record.memory for record in records]
-        word_hashes, word_rows = words.of_texts([memory.content for memory in memories], chunks)
-        lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
-        created = np.array(list(map(times.created, memories)), np.int64)
-        known = traits.of(memories, created, word_hashes, word_rows)
-        if known[:, traits.HAS_SOURCE].any():
-            source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
-            word_hashes = np.concatenate((word_hashes, words.in_source(source_hashes)))
-            word_rows = np.concatenate((word_rows, source_rows))
-        units, owners = unit_vectors(records)
-        self.words = Postings(Run.counted(word_hashes, word_rows))
-        self.vectors = Column(units, folder)
-        # The row that each vector belongs to. It never falls.
-        self.owners = Column(owners)
-        self._columns = {
-            "key": Column(np.array([record.key for record in records], np.int64)),
-            "created": Column(created),
-            "thread": Column(np.array(list(map(threads.of, memories)), np.int64)),
-            "traits": Column(known),
-            "length": Column(lengths.astype(np.float32)),
-            "windows": Column(np.bincount(owners, minlength=len(records)).astype(np.int32)),
-        }
-        # Then a memory's row is also its vector's.
-        self.one_vector_each = bool((self["windows"] == 1).all())
+    columns: dict[str, Column]
+    words: Postings
+    # The row that each vector belongs to. It never falls.
+    owners: Column
+    # Then a memory's row is also its vector's.
+    one_vector_each: bool
+
+    @abstractmethod
+    def units(self, places: Rows) -> Floats:
+        """The vectors at these places."""
 
     def __len__(self) -> int:
-        return len(self["key"])
+        return len(self.columns["key"].values)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._columns[column].values
+        return self.columns[column].values
 
     def take(self, rows: Rows) -> dict[str, NDArray[Any]]:
-        return {name: column.values.take(rows, axis=0) for name, column in self._columns.items()}
+        return {name: self.columns[name].values.take(rows, axis=0) for name in _RANKED}
 
     def vector_rows(self, rows: Rows) -> Rows:
         """Where the vectors of these rows are."""
@@ -74,7 +55,7 @@ class Documents:
         places = self.vector_rows(rows)
         if not (len(places) and len(queries)):
             return np.full((len(rows), max(len(queries), 1)), np.nan)
-        best = cosines(self.vectors.values.take(places, axis=0), queries)
+        best = cosines(self.units(places), queries)
         if not self.one_vector_each:
             windows = self["windows"][rows]
             having = windows.nonzero()[0]
@@ -83,35 +64,47 @@ class Documents:
         return best
 
     def word_counts(self, rows: Rows, wanted: Hashes) -> Floats:
-        """How often each row has each word."""
-        counts = np.zeros((len(rows) + 1, len(wanted)), np.float32)
-        if len(wanted):
-            places = np.full(len(self), len(rows), np.int32)
-            places[rows] = np.arange(len(rows))
-            for word, having, times_seen in self.words.find(wanted):
-                counts[:, word][places.take(having)] = times_seen
-        return counts[:-1]
+        """How often each row has each word. The rows are distinct."""
+        counts = np.zeros((len(rows), len(wanted)), np.float32)
+        sizes, having, times_seen = self.words.gather(wanted)
+        asked = np.zeros(len(self), bool)
+        asked[rows] = True
+        entries = asked.take(having).nonzero()[0]
+        order = rows.argsort()
+        places = order.take(rows.take(order).searchsorted(having.take(entries)))
+        counts[places, sizes.cumsum().searchsorted(entries, "right")] = times_seen.take(entries)
+        return counts
 
-    def extend(self, other: "Documents") -> None:
-        first = len(self)
-        self.vectors.extend(other.vectors.values)
-        self.owners.extend(other.owners.values + first)
-        self.words.extend(other.words, first)
-        for name, column in self._columns.items():
-            column.extend(other[name])
-        self.one_vector_each &= other.one_vector_each
 
-    def keep(self, kept: query.Mask) -> None:
-        """Drops the other rows, and numbers the kept ones from 0."""
-        stays = np.flatnonzero(kept[self.owners.values])
-        old, new = self.vectors, Column(self.vectors.values[:0].copy(), self.vectors.folder)
-        for start in range(0, len(stays), _COPIED_AT_ONCE):
-            new.extend(old.values[stays[start : start + _COPIED_AT_ONCE]])
-        self.vectors = new
-        self.owners = Column((kept.cumsum() - 1).astype(np.int32)[self.owners.values[stays]])
-        self.words.keep(kept)
-        self._columns = {name: Column(self[name][kept]) for name in self._columns}
+class Documents(Sheet):
+    """Some memories, in the order given."""
+
+    def __init__(self, records: Sequence[Record], chunks: words.Chunks | None = None) -> None:
+        memories = [record.memory for record in records]
+        word_hashes, word_rows = words.of_texts([memory.content for memory in memories], chunks)
+        lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
+        created = np.array(list(map(times.created, memories)), np.int64)
+        known = traits.of(memories, created, word_hashes, word_rows)
+        if known[:, traits.HAS_SOURCE].any():
+            source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
+            word_hashes = np.concatenate((word_hashes, words.in_source(source_hashes)))
+            word_rows = np.concatenate((word_rows, source_rows))
+        units, owners = unit_vectors(records)
+        self.words = Postings(Run.counted(word_hashes, word_rows))
+        self.vectors = Column(units)
+        self.owners = Column(owners)
+        self.columns = {
+            "key": Column(np.array([record.key for record in records], np.int64)),
+            "created": Column(created),
+            "thread": Column(np.array(list(map(threads.of, memories)), np.int64)),
+            "traits": Column(known),
+            "length": Column(lengths.astype(np.float32)),
+            "windows": Column(np.bincount(owners, minlength=len(records)).astype(np.int32)),
+        }
         self.one_vector_each = bool((self["windows"] == 1).all())
+
+    def units(self, places: Rows) -> Floats:
+        return self.vectors.values.take(places, axis=0)
 
 
 def cosines(units: Floats, queries: Floats) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
 """Maps 64-bit hashes to the rows that have them, each with a value."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -15,6 +16,8 @@ Values = NDArray[Any]
 
 # Each run is at least this many times the next one's size, so a lookup visits few.
 _TIER = 4
+_MOST_REMEMBERED = 1 << 18
+_NONE = np.empty(0, np.uint8)
 
 
 def hashes(texts: Iterable[str]) -> Hashes:
@@ -45,7 +48,8 @@ class Run(Struct, frozen=True):
         entries = spread(firsts, counts)
         first = starts(hashes)
         bounds = np.append((np.cumsum(counts) - counts)[first], len(entries))
-        return cls(hashes[first], bounds, rows[entries].astype(np.int32), values[entries])
+        rows = rows.take(entries).astype(np.int32, copy=False)
+        return cls(hashes[first], bounds.astype(np.int32), rows, values.take(entries))
 
     @classmethod
     def counted(cls, hashes: Hashes, rows: Rows) -> "Run":
@@ -56,9 +60,26 @@ class Run(Struct, frozen=True):
         counts = np.minimum(np.diff(entries, append=len(rows)), 255).astype(np.uint8)
         hashes = hashes[entries]
         first = np.flatnonzero(starts(hashes))
-        return cls(
-            hashes[first], np.append(first, len(entries)), rows[entries].astype(np.int32), counts
-        )
+        bounds = np.append(first, len(entries)).astype(np.int32)
+        return cls(hashes[first], bounds, rows[entries].astype(np.int32), counts)
+
+    @property
+    def nbytes(self) -> int:
+        return self.hashes.nbytes + self.bounds.nbytes + self.rows.nbytes + self.values.nbytes
+
+    def shifted(self, by: int) -> "Run":
+        return Run(self.hashes, self.bounds, self.rows + by, self.values) if by else self
+
+    def only(self, kept: NDArray[np.bool_]) -> "Run":
+        """Without the other rows, or any hash that they alone have."""
+        stays = kept.take(self.rows).nonzero()[0]
+        bounds = stays.searchsorted(self.bounds).astype(np.int32)
+        used = bounds[1:] > bounds[:-1]
+        bounds = np.append(bounds[:-1][used], bounds[-1])
+        return Run(self.hashes[used], bounds, self.rows.take(stays), self.values.take(stays))
+
+    def renumbered(self, numbers: Rows) -> "Run":
+        return Run(self.hashes, self.bounds, numbers.take(self.rows), self.values)
 
 
 def starts(ordered: Values) -> NDArray[np.bool_]:
@@ -68,7 +89,9 @@ def starts(ordered: Values) -> NDArray[np.bool_]:
     return first
 
 
-def _merge(runs: list[Run]) -> Run:
+def merged(runs: Sequence[Run]) -> Run:
+    if len(runs) == 1:
+        return runs[0]
     return Run.grouped(
         np.concatenate([run.hashes for run in runs]),
         np.concatenate([run.bounds[1:] - run.bounds[:-1] for run in runs]),
@@ -77,17 +100,29 @@ def _merge(runs: list[Run]) -> Run:
     )
 
 
-class Postings:
-    """Sorted runs that merge as they grow, so that adding rows costs little however many exist."""
+class Entries(NamedTuple):
+    """The entries of some hashes, one hash after another."""
 
-    def __init__(self, run: Run) -> None:
-        self._runs = [run]
+    # How many each hash has.
+    sizes: NDArray[np.int64]
+    rows: NDArray[np.intp]
+    values: Values
+
+
+class Postings:
+    """Sorted runs. Open ones merge as they grow, so that a lookup visits few.
+
+    A sealed run never merges again, so that adding rows costs little however many exist.
+    """
+
+    def __init__(self, *runs: Run, sealed: tuple[Run, ...] = ()) -> None:
+        self.sealed, self.open = sealed, runs
+        self._runs = [run for run in (*sealed, *runs) if len(run.hashes)]
+        self._gathered: tuple[bytes, Entries] | None = None
 
     def find(self, hashes: Hashes) -> Iterator[tuple[int, Rows, Values]]:
         """The entries of these hashes, in pieces, each with its hash's position."""
         for run in self._runs:
-            if not len(run.hashes):
-                continue
             places = run.hashes.searchsorted(hashes)
             bound = run.bounds.item
             for i in (run.hashes.take(places, mode="clip") == hashes).nonzero()[0].tolist():
@@ -95,33 +130,34 @@ class Postings:
                 entries = slice(bound(place), bound(place + 1))
                 yield i, run.rows[entries], run.values[entries]
 
+    def gather(self, hashes: Hashes) -> Entries:
+        """A search asks several times for its words, or for the first of them."""
+        name, latest = hashes.tobytes(), self._gathered
+        if latest and latest[0].startswith(name):
+            sizes, rows, values = latest[1]
+            end = sum(sizes.tolist()[: len(hashes)])
+            return Entries(sizes[: len(hashes)], rows[:end], values[:end])
+        pieces = sorted(self.find(hashes), key=itemgetter(0))
+        counts = [0] * len(hashes)
+        for i, some, _ in pieces:
+            counts[i] += len(some)
+        entries = Entries(
+            np.array(counts, np.int64),
+            np.concatenate([piece[1] for piece in pieces] or [_NONE], dtype=np.intp),
+            np.concatenate([piece[2] for piece in pieces] or [_NONE]),
+        )
+        self._gathered = (name, entries) if len(entries.rows) <= _MOST_REMEMBERED else None
+        return entries
+
     def whole(self) -> Run:
-        if len(self._runs) > 1:
-            self._runs = [_merge(self._runs)]
-        return self._runs[0]
+        return merged((*self.sealed, *self.open))
 
-    def extend(self, other: "Postings", first_row: int) -> None:
-        new = other.whole()
-        runs = [Run(new.hashes, new.bounds, new.rows + first_row, new.values)]
-        size = len(new.rows)
-        while self._runs and len(self._runs[-1].rows) < _TIER * size:
-            runs.insert(0, self._runs.pop())
-            size += len(runs[0].rows)
-        if size:
-            self._runs.append(_merge(runs) if len(runs) > 1 else runs[0])
-
-    def keep(self, kept: NDArray[np.bool_]) -> None:
-        """Drops the other rows, and numbers the kept ones from 0."""
-        run = self.whole()
-        stays = kept[run.rows]
-        bounds = np.concatenate(([0], np.cumsum(stays)))[run.bounds]
-        used = bounds[1:] > bounds[:-1]
-        renumbered = (np.cumsum(kept) - 1).astype(np.int32)
-        self._runs = [
-            Run(
-                run.hashes[used],
-                np.append(bounds[:-1][used], bounds[-1]),
-                renumbered[run.rows[stays]],
-                run.values[stays],
-            )
-        ]
+    def grown(self, new: Run, seal: bool) -> "Postings":
+        """With one more run. To `seal` makes one sealed run of all the open ones."""
+        if seal:
+            return Postings(sealed=(*self.sealed, merged((*self.open, new))))
+        stay, size = len(self.open), len(new.rows)
+        while stay and len(self.open[stay - 1].rows) <= _TIER * size:
+            stay -= 1
+            size += len(self.open[stay].rows)
+        return Postings(*self.open[:stay], merged((*self.open[stay:], new)), sealed=self.sealed)

@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -16,15 +17,18 @@ from memoryd_server.analysis.query import Query
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.records import Record, Space
-from memoryd_server.ports.index import Index, Selection
+from memoryd_server.ports.index import Index, Selection, Usage
 from memoryd_server.ports.store import Reader, Store
 
 log = structlog.get_logger()
 
 _BATCH_ROWS = 4096
 _BATCH_BYTES = 16 * limits.MIB
-# Further changes are not kept in memory: they are read back from the store.
+# Further changes of a tenant, or of all, are not kept in memory: they are read back from the store.
 _MOST_HANDED_OVER = 8
+_MOST_HANDED_OVER_IN_ALL = 256
+# A tenant takes one at a time.
+_THREADS = 8
 _IMPORT_ROWS = 100
 _IMPORT_WAIT_SECONDS = 0.5
 _PROGRESS_SECONDS = 2
@@ -68,56 +72,124 @@ def first_batch(records: Iterator[Record], rows: int = _BATCH_ROWS) -> list[Reco
     return next(by_bytes(some, lambda record: record.memory.ByteSize(), _BATCH_BYTES), [])
 
 
+@dataclass
+class _Lane:
+    """What a tenant has waiting for the background."""
+
+    due: dict[int, Space] = field(default_factory=dict)
+    # The changes that were handed over, by space and previous revision.
+    handed: list[tuple[int, int]] = field(default_factory=list)
+
+
 class Follower:
     """No transaction stays open while the index works, so each batch is of its own revision."""
 
     def __init__(self, store: Store, index: Index) -> None:
         self._store = store
         self._index = index
+        self._residence = index.residence
+        if self._residence:
+            self._residence.trust(self._witness)
         self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._handed_over: dict[tuple[int, int], Change] = {}
-        self._room = threading.Semaphore(_MOST_HANDED_OVER)
-        self._due: set[int] = set()
-        self._guard = threading.Lock()
-        self._background = ThreadPoolExecutor(1, "follower")
+        self._lanes: dict[str, _Lane] = {}
+        # For each space that is behind a change made here: how far it has got, and must get.
+        self._behind: dict[int, tuple[int, int]] = {}
+        self._guard = threading.Condition(threading.Lock())
+        self._background = ThreadPoolExecutor(_THREADS, "follower")
         self._stopping = False
 
     @contextmanager
     def select(self, space: Space, query: Query) -> Iterator[tuple[Selection, int]]:
         """A selection with every change up to the space's revision, and that revision."""
-        self.catch_up(space)
-        with self._index.select(space, query) as selection:
-            yield selection, space.revision
+        self._pin(space)
+        try:
+            self._catch_up(space)
+            with self._index.select(space, query) as selection:
+                yield selection, space.revision
+        finally:
+            self._unpin(space)
 
     def notice(self, change: Change) -> None:
         """Starts to index a change now, so that the next search need not."""
-        number = change.space.number
-        # An import slows to the index's pace, which costs less than reading it all back.
-        patience = _IMPORT_WAIT_SECONDS if len(change.written) >= _IMPORT_ROWS else 0
-        handed = self._room.acquire(timeout=patience)
-        if handed:
-            self._handed_over[number, change.previous_revision] = change
-        elif number in self._due:
-            return
-        self._due.add(number)
-        self._background.submit(self._follow, change.space, change if handed else None)
+        space, name = change.space, (change.space.number, change.previous_revision)
 
-    def _follow(self, space: Space, handed: Change | None) -> None:
-        self._due.discard(space.number)
+        def has_room() -> bool:
+            lane = self._lanes.get(space.tenant)
+            return lane is None or len(lane.handed) < _MOST_HANDED_OVER
+
+        with self._guard:
+            # An import slows to the index's pace, which costs less than reading it all back.
+            patience = _IMPORT_WAIT_SECONDS if len(change.written) >= _IMPORT_ROWS else 0
+            room = self._guard.wait_for(has_room, patience)
+            idle = space.tenant not in self._lanes
+            lane = self._lanes.setdefault(space.tenant, _Lane())
+            if room and len(self._handed_over) < _MOST_HANDED_OVER_IN_ALL:
+                self._handed_over[name] = change
+                lane.handed.append(name)
+            if lane.due.get(space.number, space).revision <= space.revision:
+                lane.due[space.number] = space
+            reached, wanted = self._behind.get(space.number, (change.previous_revision, 0))
+            self._behind[space.number] = reached, max(wanted, space.revision)
+        if idle:
+            self._background.submit(self._follow, space.tenant)
+
+    def lag(self) -> int:
+        """By how many revisions the index is behind this server's writes, over all spaces."""
+        with self._guard:
+            return sum(wanted - reached for reached, wanted in self._behind.values())
+
+    def usage(self) -> Usage:
+        """What the index holds in this process."""
+        return self._residence.usage() if self._residence else Usage(0, 0)
+
+    def _follow(self, tenant: str) -> None:
+        """Takes one of a tenant's spaces, and then lets the other tenants have their turn."""
+        with self._guard:
+            lane = self._lanes[tenant]
+            space = lane.due.pop(next(iter(lane.due)))
         try:
             self.catch_up(space)
         except Moved:
-            pass
+            self._reached(space, space.revision)
         except Failure as failure:
             log.warning("index is behind", error=failure.message)
         except Exception:
             log.exception("index is behind")
-        finally:
-            if handed:
-                self._handed_over.pop((space.number, handed.previous_revision), None)
-                self._room.release()
+        with self._guard:
+            self._release(space, space.revision)
+            if not lane.due:
+                del self._lanes[tenant]
+                return
+        # The pool refuses work once it is shutting down.
+        with suppress(RuntimeError):
+            self._background.submit(self._follow, tenant)
+
+    def _release(self, space: Space, position: int) -> None:
+        """With the guard held, lets go of the changes up to a position."""
+        if lane := self._lanes.get(space.tenant):
+            for name in [n for n in lane.handed if n[0] == space.number and n[1] < position]:
+                lane.handed.remove(name)
+                self._handed_over.pop(name, None)
+            self._guard.notify_all()
+
+    def _reached(self, space: Space, position: int) -> None:
+        with self._guard:
+            self._release(space, position)
+            reached, wanted = self._behind.pop(space.number, (0, position))
+            if position < wanted:
+                self._behind[space.number] = max(reached, position), wanted
 
     def catch_up(self, space: Space) -> int:
+        self._pin(space)
+        try:
+            position = self._catch_up(space)
+        finally:
+            self._unpin(space)
+        self._reached(space, position)
+        return position
+
+    def _catch_up(self, space: Space) -> int:
         if self._index.position(space) == space.revision:
             return space.revision
         with self._lock(space.number):
@@ -126,15 +198,39 @@ class Follower:
                 return self._check_not_ahead(space, position)
             while position is None or position < space.revision:
                 position = self._step(space, position)
+                self._reached(space, position)
             return position
 
     def forget(self, number: int) -> None:
         with self._lock(number):
+            with self._guard:
+                self._behind.pop(number, None)
+                for name in [name for name in self._handed_over if name[0] == number]:
+                    del self._handed_over[name]
             self._index.drop(number)
 
     def close(self) -> None:
         self._stopping = True
         self._background.shutdown(cancel_futures=True)
+
+    def _pin(self, space: Space) -> None:
+        if self._residence:
+            self._residence.pin(space.number)
+
+    def _unpin(self, space: Space) -> None:
+        if self._residence:
+            self._residence.unpin(space.number)
+
+    def _witness(self, space: Space, revision: int) -> int | None:
+        """The time of the revision's entry in the log."""
+        with self._store.read(space.tenant) as reader:
+            latest = reader.space_by_number(space.number)
+            if latest is None or latest.name is None:
+                return None
+            entry = next(reader.log_after(latest, revision - 1), None)
+        if entry and entry.revision == revision:
+            return entry.time
+        return 0 if (entry.previous if entry else latest.revision) == revision else None
 
     def _lock(self, number: int) -> threading.Lock:
         with self._guard:
@@ -155,7 +251,9 @@ class Follower:
             self._index.advance(space, _BUILDING)
             # A space that a write created was empty at revision 0.
             position = _BUILDING if space.restored_revision else 0
-        if change := self._handed_over.pop((space.number, position), None):
+        with self._guard:
+            change = self._handed_over.pop((space.number, position), None)
+        if change:
             space = change.space
             self._index.apply(space, space.revision, change.written, change.removed)
         elif untouched:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -27,6 +27,9 @@ log = structlog.get_logger()
 RETENTION = 7 * 24 * 3600 * times.SECOND
 
 _SWEPT_AT_ONCE = 1000
+_COMPARING_SECONDS = 60
+# A log entry bears the time when its transaction began, and shows about this much later at most.
+_LATEST_COMMIT = 10 * times.SECOND
 
 
 class Janitor:
@@ -48,6 +51,8 @@ class Janitor:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._followed: dict[int, int] = {}
+        self._followed_until = 0
+        self._compare_at = 0.0
 
     def start(self, report_health: Callable[[bool], None]) -> None:
         """Each chore has a thread, so that a long build of the index holds up no other."""
@@ -92,18 +97,48 @@ class Janitor:
         report_health(True)
 
     def follow(self) -> None:
-        """Indexes what other replicas wrote, what an outage held up, and all spaces at start."""
-        followed = {}
-        for space in self._store.spaces():
-            if space.name is not None and not self._stopping.is_set():
+        """Indexes what other replicas wrote, and what a crash or an outage held up.
+
+        The log's recent entries say where to look. Restores, drops and replicas with slow clocks
+        leave none, so every revision is compared at the start and then now and again.
+        """
+        now = time.time_ns()
+        if time.monotonic() < self._compare_at:
+            spaces = self._store.spaces_changed_since(self._followed_until - _LATEST_COMMIT)
+            self._catch_up(spaces)
+        else:
+            revisions = self._forget_strays(self._followed)
+            if any(map(self._is_behind, revisions, revisions.values())):
+                self._catch_up(self._store.spaces())
+            self._compare_at = time.monotonic() + _COMPARING_SECONDS
+        self._followed_until = now
+
+    def _is_behind(self, number: int, revision: int) -> bool:
+        """An index that loads spaces on demand follows those alone that it holds something of."""
+        if residence := self._index.residence:
+            return residence.held(number) not in (None, revision)
+        return self._followed.get(number) != revision
+
+    def _catch_up(self, spaces: list[Space]) -> None:
+        for space in spaces:
+            if self._stopping.is_set():
+                return
+            if space.name is not None and self._is_behind(space.number, space.revision):
                 with suppress(Moved):
-                    if self._followed.get(space.number) != space.revision:
-                        self._follower.catch_up(space)
-                    followed[space.number] = space.revision
-        for number in self._followed.keys() - followed.keys():
-            if not self._stopping.is_set():
+                    self._follower.catch_up(space)
+                    if not self._index.residence:
+                        self._followed[space.number] = space.revision
+
+    def _forget_strays(self, numbers: Iterable[int]) -> dict[int, int]:
+        """Drops from the index those that are gone. Returns the revision of every space."""
+        # They are listed first, so that a space created meanwhile is not taken for a stray.
+        listed = list(numbers)
+        revisions = self._store.space_revisions()
+        for number in listed:
+            if number not in revisions:
                 self._follower.forget(number)
-        self._followed = followed
+                self._followed.pop(number, None)
+        return revisions
 
     def sweep(self) -> None:
         for space in self._store.spaces_with_expired(time.time_ns()):
@@ -131,19 +166,14 @@ class Janitor:
 
     def tidy(self) -> None:
         """Erases what a crash or a late replica left behind, and forgets old log entries."""
-        # The index is asked first, so that a space created meanwhile is not taken for a stray.
-        indexed = self._index.spaces()
-        spaces = self._store.spaces()
-        for space in spaces:
-            if space.name is None and space.keep_until < time.time_ns():
-                self._ledger.erase(space)
-        for number in set(indexed).difference(s.number for s in spaces if s.name is not None):
-            self._follower.forget(number)
         now = time.time_ns()
-        families = set(self._store.families_with_loose_artifacts(now))
-        for space in spaces:
-            if space.family in families:
-                self._ledger.erase_loose_artifacts(space)
+        for space in self._store.spaces_to_erase(now):
+            self._ledger.erase(space)
+        self._forget_strays(self._index.spaces())
+        if families := set(self._store.families_with_loose_artifacts(now)):
+            for space in self._store.spaces():
+                if space.family in families:
+                    self._ledger.erase_loose_artifacts(space)
         self._store.trim(now - RETENTION)
         if self._history_days is not None:
             before = now - int(min(self._history_days * DAY, now))

@@ -1,8 +1,8 @@
 """The Index port. An index follows the store's log, can be rebuilt from it, and only proposes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +44,44 @@ class Selection(Protocol):
         """
 
 
+class Usage(NamedTuple):
+    loaded_spaces: int
+    # Without the vectors that the system pages from files.
+    resident_bytes: int
+
+
+# Gives a number that tells a revision of a space from the same revision in another history, such
+# as that of a store which came back from a backup. It is 0 if the log no longer says, and None if
+# the store cannot lead on from that revision.
+Witness = Callable[[Space, int], int | None]
+
+
+class Residence(Protocol):
+    """Of an index in this process's RAM, which loads a space when asked and may unload it."""
+
+    def trust(self, witness: Witness) -> None:
+        """Called once, before any other call."""
+
+    def pin(self, number: int) -> None:
+        """Keeps a space loaded until as many calls of `unpin`."""
+
+    def unpin(self, number: int) -> None: ...
+
+    def held(self, number: int) -> int | None:
+        """The position of what it holds of a space, in RAM or in files. It loads nothing."""
+
+    def usage(self) -> Usage: ...
+
+
 class Index(Protocol):
     """Called from many threads at once. A fault that may pass is `Unavailable`.
 
     The thread that asks for a position also makes the calls that build on it.
     """
+
+    @property
+    def residence(self) -> Residence | None:
+        """None if it keeps every space ready, and so should follow them all."""
 
     def position(self, space: Space) -> int | None:
         """The highest revision given to `advance`, or None if it holds nothing of the space."""

@@ -175,6 +175,15 @@ class Store(Protocol):
 
     def spaces_with_expired(self, now: int) -> list[Space]: ...
 
+    def spaces_changed_since(self, time: int) -> list[Space]:
+        """Those with a name, whose log has an entry of this time or later."""
+
+    def spaces_to_erase(self, now: int) -> list[Space]:
+        """Those without a name, whose `keep_until` has passed."""
+
+    def space_revisions(self) -> dict[int, int]:
+        """Of all spaces with a name, by number."""
+
     def families_with_loose_artifacts(self, now: int) -> list[int]: ...
 
     def trim(self, before: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.analysis.documents import Documents, cosines, unit_vectors
+from memoryd_server.analysis.documents import Sheet, cosines, unit_vectors
 from memoryd_server.analysis.postings import Rows
 from memoryd_server.analysis.words import Hashes
 from memoryd_server.model.records import Record
@@ -17,7 +17,7 @@ from memoryd_server.model.vectors import Floats
 Signals = dict[str, NDArray[Any]]
 
 
-def measure(documents: Documents, rows: Rows, vectors: Floats, words: Hashes | None) -> Signals:
+def measure(documents: Sheet, rows: Rows, vectors: Floats, words: Hashes | None) -> Signals:
     """Without words, only what vector mode needs."""
     if words is None:
         return {"key": documents["key"][rows], "similarity": documents.similarity(rows, vectors)}

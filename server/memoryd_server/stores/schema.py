@@ -92,6 +92,9 @@ class Space(Model):
         indexes = ((("tenant", "name"), True),)
 
 
+Space.add_index(Space.keep_until, where=Space.name.is_null())
+
+
 class Memory(Model):
     key = BigIntegerField(primary_key=True)
     space = IntegerField()
@@ -116,7 +119,7 @@ class Memory(Model):
 
 
 Memory.add_index(Memory.space, Memory.expires, Memory.id, where=Memory.expires.is_null(False))
-for _field in (Memory.spot, Memory.by_importance, Memory.by_access):
+for _field in (Memory.expires, Memory.spot, Memory.by_importance, Memory.by_access):
     Memory.add_index(_field, where=_field.is_null(False))
 
 

@@ -144,6 +144,15 @@ class SqlStore(ABC):
     def spaces_with_expired(self, now: int) -> list[Space]:
         return list(map(space_of, self._all(sql.spaces_with_expired, now)))
 
+    def spaces_changed_since(self, time: int) -> list[Space]:
+        return list(map(space_of, self._all(sql.spaces_changed_since, time)))
+
+    def spaces_to_erase(self, now: int) -> list[Space]:
+        return list(map(space_of, self._all(sql.spaces_to_erase, now)))
+
+    def space_revisions(self) -> dict[int, int]:
+        return dict(self._all(sql.space_revisions))
+
     def families_with_loose_artifacts(self, now: int) -> list[int]:
         return [family for (family,) in self._all(sql.families_with_loose_artifacts, now)]
 

@@ -140,8 +140,21 @@ def unnamed_spaces(tenant: Any) -> Any:
 
 
 def spaces_with_expired(now: Any) -> Any:
-    due = Memory.select(SQL("1")).where(Memory.space == Space.number, Memory.expires <= now)
-    return all_spaces().where(Space.name.is_null(False), fn.EXISTS(due))
+    due = Memory.select(Memory.space).where(Memory.expires <= now)
+    return all_spaces().where(Space.name.is_null(False), Space.number.in_(due))
+
+
+def spaces_changed_since(time: Any) -> Any:
+    changed = Change.select(Change.space).where(Change.time >= time)
+    return all_spaces().where(Space.name.is_null(False), Space.number.in_(changed))
+
+
+def spaces_to_erase(now: Any) -> Any:
+    return all_spaces().where(Space.name.is_null(), Space.keep_until < now)
+
+
+def space_revisions() -> Any:
+    return Space.select(Space.number, Space.revision).where(Space.name.is_null(False))
 
 
 def add_space(*values: Any) -> Any:

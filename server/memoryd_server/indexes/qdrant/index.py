@@ -37,6 +37,8 @@ class _Thread(threading.local):
 
 
 class QdrantIndex:
+    residence = None
+
     def __init__(self, backend: Backend, store_identity: str, *, readable: bool = True) -> None:
         self.backend = backend
         self._readable = readable

@@ -1,0 +1,131 @@
+"""Which rows of a table pass a query."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memoryd_server.analysis import query, terms
+from memoryd_server.analysis.postings import Rows, Values, hashes
+from memoryd_server.analysis.query import Mask, Query
+from memoryd_server.indexes.embedded.parts import SCALARS
+
+if TYPE_CHECKING:
+    from memoryd_server.indexes.embedded.table import Table
+
+EXPIRY = terms.as_time("expire_time")
+KEPT = 8
+_LONG_PIECE = 512
+
+
+class Chosen:
+    """A mask that never changes, with what searches work out from it."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
+        self.count = int(np.count_nonzero(mask))
+        self.everything = self.count == len(mask)
+        self.by_vector: Chosen | None = None
+        self.total_length: float | None = None
+
+    @property
+    def rows(self) -> Rows:
+        return self.mask.nonzero()[0]
+
+    @cached_property
+    def bits(self) -> NDArray[np.uint8]:
+        return np.packbits(self.mask, bitorder="little")
+
+
+class Masks:
+    """Recent queries' answers hold until the table changes or one of its memories expires."""
+
+    def __init__(self) -> None:
+        self._recent: dict[Query, Chosen] = {}
+        self._expiring = False
+        # No memory expires after the first of these times and before the second.
+        self._since, self._until = -math.inf, math.inf
+
+    def changed(self, expiries: Values) -> None:
+        """Given the expiry of each row that was written."""
+        self._recent.clear()
+        if len(expiries) and not math.isnan(np.fmin.reduce(expiries)):
+            self._expiring = True
+            self._until = min(self._until, _first_after(expiries, self._since))
+
+    def passing(self, table: "Table", test: Query) -> Chosen:
+        return self._recall(table, self._steady(table, test))
+
+    def _steady(self, table: "Table", test: Query) -> Query:
+        """The same test, put in a way that stays the same from call to call."""
+        if isinstance(test, query.And | query.Or):
+            parts = [self._steady(table, part) for part in test.parts]
+            return query.all_of(*parts) if isinstance(test, query.And) else query.any_of(*parts)
+        if isinstance(test, query.Not):
+            return query.negate(self._steady(table, test.part))
+        if not (isinstance(test, query.Elapsed) and test.field == EXPIRY):
+            return test
+        if not self._expiring:
+            return query.NOTHING
+        if test.high >= self._until:
+            self._since, self._until = test.high, _first_after(table[EXPIRY], test.high)
+        if self._since == -math.inf:
+            return query.NOTHING
+        return query.Range(EXPIRY, high=min(test.high, self._since))
+
+    def _recall(self, table: "Table", test: Query) -> Chosen:
+        chosen = self._recent.pop(test, None)
+        if chosen is None:
+            # The last part says which memories are shown at all, and seldom differs.
+            if isinstance(test, query.And) and test.parts:
+                rest, last = (
+                    query.all_of(*test.parts[:-1]),
+                    self._recall(table, test.parts[-1]).mask,
+                )
+            else:
+                rest, last = test, table["alive"]
+            chosen = Chosen(
+                query.evaluate(rest, len(table), lambda leaf: _leaf(table, leaf)) & last
+            )
+        if len(self._recent) >= KEPT:
+            del self._recent[next(iter(self._recent))]
+        self._recent[test] = chosen
+        return chosen
+
+
+def _first_after(times: Values, moment: float) -> float:
+    return float(times.compress(times > moment).min(initial=math.inf))
+
+
+def _leaf(table: "Table", test: query.Leaf) -> Mask:
+    if isinstance(test, query.Range) and test.field in SCALARS:
+        return _within(table[test.field], test)
+    mask = np.zeros(len(table), bool)
+    if isinstance(test, query.Terms):
+        for _, rows, _ in table.terms.find(hashes(test.terms)):
+            mask[rows.astype(np.intp)] = True
+    elif isinstance(test, query.Range):
+        for _, rows, values in table.numbers.find(hashes((test.field,))):
+            inside = _within(values, test)
+            if len(rows) > _LONG_PIECE and _unbroken(rows):
+                mask[rows.item(0) : rows.item(-1) + 1] = inside
+            else:
+                mask[rows.compress(inside).astype(np.intp)] = True
+    else:
+        assert isinstance(test, query.Keys)
+        mask[table.rows(np.array(test.keys, np.int64))] = True
+    return mask
+
+
+def _within(values: Values, test: query.Range) -> Mask:
+    if test.low == -math.inf:
+        return values <= test.high
+    inside = values >= test.low
+    return inside if test.high == math.inf else inside & (values <= test.high)
+
+
+def _unbroken(rows: Rows) -> bool:
+    """Whether each row from the first to the last comes once. They never fall."""
+    return rows.item(-1) - rows.item(0) == len(rows) - 1 and not (rows[1:] == rows[:-1]).any()

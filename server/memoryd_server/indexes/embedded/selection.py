@@ -1,0 +1,148 @@
+"""Answers a search's questions from a table."""
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+
+from memoryd_server.analysis.postings import starts
+from memoryd_server.analysis.query import Query
+from memoryd_server.analysis.words import Hashes
+from memoryd_server.errors import Unavailable
+from memoryd_server.indexes.embedded import scan
+from memoryd_server.indexes.embedded.masks import Chosen
+from memoryd_server.indexes.embedded.shelf import Shelf
+from memoryd_server.indexes.embedded.table import Table
+from memoryd_server.model.vectors import Floats
+from memoryd_server.ports.index import KeyArray, Moments
+from memoryd_server.ranking import bm25, signals
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_NO_KEYS = np.empty(0, np.int64)
+
+
+def _locked(
+    method: Callable[Concatenate["EmbeddedSelection", P], T],
+) -> Callable[Concatenate["EmbeddedSelection", P], T]:
+    """The lock is free between a selection's calls, so that none holds it over a store's read."""
+
+    def call(self: "EmbeddedSelection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        table = self._shelf.table
+        with table.lock:
+            if self._shelf.position is None:
+                raise Unavailable("the space's index is being rebuilt")
+            if self._version != table.version or self._table is not table:
+                self._chosen = table.masks.passing(table, self._query)
+                self._table, self._version = table, table.version
+            return method(self, *arguments, **keywords)
+
+    return call
+
+
+class EmbeddedSelection:
+    _table: Table
+    _chosen: Chosen
+
+    def __init__(self, shelf: Shelf, query: Query) -> None:
+        self._shelf = shelf
+        self._query = query
+        self._version = -1
+
+    def __enter__(self) -> "EmbeddedSelection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    @_locked
+    def all(self) -> tuple[KeyArray, Moments]:
+        rows = self._chosen.rows
+        return self._table["key"].take(rows), self._table["created"].take(rows)
+
+    @_locked
+    def newest(self, limit: int, until: int | None) -> tuple[KeyArray, Moments]:
+        rows = self._chosen.rows
+        created = self._table["created"].take(rows)
+        if until is not None:
+            early = created <= until
+            rows, created = rows.compress(early), created.compress(early)
+        if len(rows) > limit:
+            latest = created.argpartition(-limit)[-limit:]
+            rows, created = rows.take(latest), created.take(latest)
+        return self._table["key"].take(rows), created
+
+    @_locked
+    def nearest(self, vector: Floats, limit: int) -> KeyArray:
+        table, allowed = self._table, self._chosen
+        owners = table.owners.values
+        if not table.one_vector_each:
+            allowed.by_vector = allowed.by_vector or Chosen(allowed.mask.take(owners))
+            allowed = allowed.by_vector
+        if not allowed.count:
+            return _NO_KEYS
+        # Long memories may fill the top with their own windows.
+        depth = limit
+        while True:
+            if table.scan:
+                found, scores = table.scan.nearest(table.vectors, allowed, vector, depth)
+            else:
+                found, scores = scan.exactly(table.vectors, allowed, vector)
+            keys: KeyArray = table["key"].take(found if table.one_vector_each else owners[found])
+            keys = keys.take(signals.best(scores, keys, depth))
+            if table.one_vector_each:
+                return keys
+            distinct = keys[np.sort(np.unique(keys, return_index=True)[1])]
+            if len(distinct) >= limit or len(keys) < depth:
+                return distinct[:limit]
+            depth *= 4
+
+    @_locked
+    def statistics(self, corpus: Query, words: Hashes) -> bm25.Statistics:
+        table = self._table
+        among = self._chosen if corpus == self._query else table.masks.passing(table, corpus)
+        holders, rows, _ = table.words.gather(words)
+        if not among.everything:
+            ends = holders.cumsum()
+            inside = among.mask.take(rows).nonzero()[0]
+            holders = inside.searchsorted(ends) - inside.searchsorted(ends - holders)
+        if among.total_length is None:
+            lengths = table["length"]
+            # In 64 bits, since a large space has more words than 32 can count.
+            among.total_length = float(
+                (lengths if among.everything else lengths * among.mask).sum(dtype=np.float64)
+            )
+        return bm25.Statistics(words, holders.astype(float), among.count, among.total_length)
+
+    @_locked
+    def matching(self, statistics: bm25.Statistics, limit: int) -> KeyArray:
+        table = self._table
+        sizes, holders, counts = table.words.gather(statistics.words)
+        weights = statistics.weights.repeat(sizes)
+        if not self._chosen.everything:
+            selected = self._chosen.mask.take(holders).nonzero()[0]
+            holders, counts, weights = (each.take(selected) for each in (holders, counts, weights))
+        if not len(holders):
+            return _NO_KEYS
+        weights *= bm25.saturate(counts, table["length"].take(holders), statistics.mean_length)
+        # Only the rows that hold a word are cleared, or read.
+        totals = np.empty(len(table))
+        totals[holders] = 0
+        np.add.at(totals, holders, weights)
+        # A row comes once for each of its words, so this many entries hold enough distinct rows.
+        enough = limit * len(statistics.words)
+        if len(holders) > enough:
+            scores = totals.take(holders)
+            holders = holders.compress(scores >= np.partition(scores, -enough)[-enough])
+        holders = np.sort(holders)
+        holders = holders.compress(starts(holders))
+        keys: KeyArray = table["key"].take(holders)
+        return keys.take(signals.best(totals.take(holders), keys, limit))
+
+    @_locked
+    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> signals.Signals:
+        rows = self._table.rows(keys)
+        if not self._chosen.everything:
+            rows = rows.compress(self._chosen.mask.take(rows))
+        return signals.measure(self._table, rows, vectors, words)
