@@ -44,10 +44,12 @@ def test_metrics_and_status_count_what_happened(tmp_path):
         ("memoryd_memories",): 3,
         ("memoryd_tenants",): 1,
         ("memoryd_open_calls",): 0,
+        ("memoryd_index_lag",): 0,
     }
     assert {name: found[name] for name in expected} == expected
     assert found["memoryd_stored_bytes",] == status["stored_bytes"] > 3 * 1536
     assert (status["call_counts"], status["store"]) == ({"NOT_FOUND": 1, "OK": 4}, "sqlite")
+    assert status["index_bytes"] > 3 * 1536
     assert "secret" not in page
 
 
