@@ -4,7 +4,6 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -49,7 +48,7 @@ class Selector:
         self._fields: set[str] = set()
         self._conditions = self._values = 0
         self.asked: Query = EVERYTHING
-        # The subtrees being searched, whose memories give the keyword statistics.
+        # Those that are both asked for and within reach.
         self.subtrees = caller.reach
         if message.ByteSize():
             refuse_unknown_fields("filter", message)
@@ -58,17 +57,16 @@ class Selector:
         self.exact = query.all_of(self.asked, self._inside(caller.reach))
         self._shown = searchable(now) if for_search else _unexpired(now)
         self._for_search = for_search
-        self.corpus = query.all_of(self._inside(self.subtrees), self._shown)
+        # For an index: all that the filter selects and perhaps more, and nothing that it does not.
+        self.wide = self.narrow = self._shown
+        if self.exact != EVERYTHING:
+            self.wide = query.all_of(query.approximate(self.exact, wide=True), self._shown)
+            self.narrow = query.all_of(query.approximate(self.exact, wide=False), self._shown)
 
-    @cached_property
-    def wide(self) -> Query:
-        """For an index: all that the filter selects, and perhaps more."""
-        return query.all_of(query.approximate(self.exact, wide=True), self._shown)
-
-    @cached_property
-    def narrow(self) -> Query:
-        """For an index: nothing that the filter does not select."""
-        return query.all_of(query.approximate(self.exact, wide=False), self._shown)
+    @property
+    def corpus(self) -> Query:
+        """The memories that give the keyword statistics."""
+        return query.all_of(self._inside(self.subtrees), self._shown)
 
     def passing(self, records: Sequence[Record]) -> list[Record]:
         """The exact answer, for memories from the store."""

@@ -37,13 +37,14 @@ class Loader:
             _check(memory)
             if windows := vectors.normalise(memory, space.model, space.vector_size):
                 space.vector_size = len(windows[0])
-            records.append(Record(space.take_key(), memory))
+            records.append(Record(space.take_key(), memory, windows))
+        vectors.check_finite([row for record in records for row in record.windows])
         if records and space.unsettled:
             raise invalid("a space with memories", "cannot be unsettled")
         for memory in block.versions:
             _check(memory)
             # A version may be from before a reembed.
-            vectors.normalise(memory, memory.vector_model, 0)
+            vectors.check_finite(vectors.normalise(memory, memory.vector_model, 0))
         for given in block.feedback:
             check_feedback(given.feedback)
             times.check("feedback.time", given.feedback.time)

@@ -99,6 +99,8 @@ class Plan:
         if self.model:
             self._compute(embedding, stored)
         self._sift(self._check)
+        if not vectors.finite(row for edit in self.edits for row in edit.windows):
+            self._sift(lambda edit, _: vectors.check_finite(edit.windows))
         self.rejections.sort(key=lambda rejection: rejection.index)
 
     def _check_scope(self, edit: Edit, memory: Memory) -> None:
@@ -177,7 +179,9 @@ class Plan:
             memories.check_whole(memory)
             if self.check_metadata:
                 self.check_metadata(memory.metadata_json)
-        if edit.windows:
+        if edit.windows and not self.vector_size:
+            # A memory that is refused must not settle the size.
+            vectors.check_finite(edit.windows)
             self.vector_size = len(edit.windows[0])
 
 

@@ -59,7 +59,8 @@ class Probe:
         else:
             embedder = embedding.for_queries(tenant, shape.model)
             vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
-        vectors.check("vector", vector, shape.vector_size)
+        vectors.check_size("vector", vector, shape.vector_size)
+        vectors.check_finite([np.ascontiguousarray(vector, np.float32)])
         if shape.vector_size:
             self.vectors = vectors.unit(vector[None])
         else:

@@ -118,7 +118,7 @@ class Reembedding:
             embedded = self._embedder.embed([memory.content for memory in worded]) if worded else []
             for memory, rows in zip(worded, embedded, strict=True):
                 vectors.attach(memory, list(rows), self._embedder.model)
-                vectors.normalise(memory, self._embedder.model, 0)
+                vectors.check_finite(vectors.normalise(memory, self._embedder.model, 0))
                 memories.check_whole(memory)
         except Failure as failure:
             if failure.reason != error_pb2.ERROR_REASON_LIMIT_EXCEEDED:
@@ -184,7 +184,7 @@ def _fill(space: Space, batch: Sequence[Record], writer: Writer) -> None:
     # The others changed while they were embedded, and are in the log.
     kept = [record for record in batch if states.get(record.key) == _state(record.memory)]
     for memory in (record.memory for record in kept if record.memory.vector):
-        vectors.check("a new vector", vectors.array(memory.vector), successor.vector_size)
+        vectors.check_size("a new vector", vectors.array(memory.vector), successor.vector_size)
         successor.vector_size = len(memory.vector)
     keys = space.keys_in(successor, (record.key for record in kept))
     copies = [Record(key, record.memory) for key, record in zip(keys, kept, strict=True)]

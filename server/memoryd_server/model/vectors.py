@@ -1,7 +1,6 @@
 """A memory's vectors, as arrays and as fields."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ def of(memory: Memory) -> list[Floats]:
     return [array(first), *(array(extra.values) for extra in extras)] if extras else [array(first)]
 
 
-def check(field: str, vector: Floats, size: int) -> None:
+def check_size(field: str, vector: Floats, size: int) -> None:
     """A size of 0 admits any."""
     if size and len(vector) != size:
         raise Failure(
@@ -39,13 +38,20 @@ def check(field: str, vector: Floats, size: int) -> None:
         )
     if len(vector) > limits.VECTOR_SIZE:
         raise over_limit(field, limits.VECTOR_SIZE, "numbers")
-    # The extremes are NaN or infinite if any number is, and cost less to find.
-    if not math.isfinite(vector.item(vector.argmax()) - vector.item(vector.argmin())):
-        raise invalid(field, "holds NaN or infinity")
+
+
+def finite(rows: Iterable[Any]) -> bool:
+    """Of many at once, since numpy would hand the interpreter to another thread for each."""
+    return bool(np.isfinite(np.frombuffer(b"".join(rows), np.float32)).all())
+
+
+def check_finite(rows: Sequence[Floats]) -> None:
+    if not finite(rows):
+        raise invalid("extra_vectors" if finite(rows[:1]) else "vector", "holds NaN or infinity")
 
 
 def normalise(memory: Memory, model: str, size: int) -> list[Floats]:
-    """Checks a memory's vectors against its space, and returns them."""
+    """Checks a memory's vectors against its space, and returns them for `check_finite`."""
     rows = of(memory)
     if not rows:
         if memory.extra_vectors:
@@ -60,9 +66,9 @@ def normalise(memory: Memory, model: str, size: int) -> list[Floats]:
             f"vector_model is {quoted(label)}, but the space's vectors come from {source}. "
             "Leave the vector out, or use another space.",
         )
-    check("vector", rows[0], size)
+    check_size("vector", rows[0], size)
     for extra in rows[1:]:
-        check("extra_vectors", extra, len(rows[0]))
+        check_size("extra_vectors", extra, len(rows[0]))
     memory.vector_digest = digest(memory) if label else ""
     return rows
 
