@@ -42,7 +42,8 @@ class ServerProcess:
         lines = self.log.splitlines(keepends=True)
         return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("\n")]
 
-    def start(self):
+    def launch(self):
+        """Does not wait until it serves."""
         if self._log:
             self._log.close()
         self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
@@ -54,6 +55,9 @@ class ServerProcess:
             stderr=self._log,
             env={**inherited, **self.env},
         )
+
+    def start(self):
+        self.launch()
         give_up_at = time.monotonic() + _START_SECONDS
         while self.process.poll() is None and time.monotonic() < give_up_at:
             for event in self.events:

@@ -67,7 +67,11 @@ class Tokens:
         with suppress(ValueError, msgspec.DecodeError):
             raw = base64.b64decode(token, b"-_", validate=True)
             if raw[:_SEAL_BYTES] == self._seal(raw[_SEAL_BYTES:]):
-                return msgspec.msgpack.decode(raw[_SEAL_BYTES:], type=kind)
+                position = msgspec.msgpack.decode(raw[_SEAL_BYTES:], type=kind)
+                # Anyone can make a seal, and a store takes no wider numbers.
+                parts = position if isinstance(position, tuple) else (position,)
+                if all(abs(part) < 2**63 for part in parts if isinstance(part, int)):
+                    return position
         return None
 
     def read(self, token: str, kind: type[T]) -> T | None:

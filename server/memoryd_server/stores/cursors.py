@@ -47,8 +47,13 @@ class Cursors:
 
     def rows(self, cursor: Any) -> Iterator[Any]:
         self._unfinished.add(cursor)
-        yield from cursor
-        self._unfinished.discard(cursor)
+        try:
+            # `yield from cursor` would close it again after `finish`, on another's connection.
+            yield from chain(cursor)
+        finally:
+            if cursor in self._unfinished:
+                self._unfinished.remove(cursor)
+                cursor.close()
 
     def pages(
         self, statement: sql.Statement, fixed: Sequence[Any], after: Sequence[Any], where: slice

@@ -1,5 +1,6 @@
 """The SQLite store: one file, synced before each acknowledgement, and checked as it opens."""
 
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -198,4 +199,6 @@ def open_store(settings: Settings) -> FileStore:
     except OSError as error:
         raise SetupError(f"cannot open {path}: {error.strerror}") from error
     except pysqlite3.Error as error:
-        raise SetupError(f"cannot open {path}: {translate(error, False) or error}") from error
+        # SQLite reports no room for its shared memory as it does any other fault of a file.
+        cause = error if shutil.disk_usage(settings.data).free else "the disk is full"
+        raise SetupError(f"cannot open {path}: {cause}") from error

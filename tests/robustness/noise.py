@@ -1,28 +1,31 @@
-"""Random requests to every RPC. Each must be answered or refused, and never be a fault."""
+"""Random messages, and random damage to bytes."""
 
 import math
-import random
-from collections import Counter
-from importlib import import_module
-from itertools import islice
 
-import grpc
-from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from memoryd_conformance.api import memory
-from memoryd_server.rpc.server import SERVICES
-
+# In all that a memory holds, and so in no line of the log.
+SECRET = "classified"
 ODD_TEXTS = ["", " ", "\0", "/", "//x", "é😀", "`", "*", "x" * 2000, "31 February 9999", "a.b"]
+ODD_BYTES = [b"\0", b"\xff" * 4, b"\xff" * 9 + b"\1", b"\x80" * 12, b"\xed\xa0\x80", b"\x0b"]
 TEXTS = {
     "space": ["", "", "default", "side"],
     "scope": ["/", "/a", "/a/b"],
     "scopes": ["/a", "/a/b", "/"],
     "field": ["tags", "metadata.n", "create_time", "importance", "pinned", "content", "scope"],
     "paths": ["content", "tags", "metadata_json", "vector", "ttl", "expire_time", "create_time"],
-    "metadata_json": ['{"n": 1}', '{"n": [1e300, null, "2024-01-01T00:00:00Z"]}', "{}"],
+    "metadata_json": [
+        '{"n": 1}',
+        '{"n": [1e300, null, "2024-01-01T00:00:00Z"]}',
+        "{}",
+        f'{{"{SECRET}": "{SECRET}"}}',
+        f"{{{SECRET}",
+    ],
     "metadata_schema_json": ['{"required": ["n"]}', '{"$ref": "#"}', '{"pattern": "("}', "{}"],
-    "query": ["when did a say b last week?", "a", "in May 2023", "E4417"],
+    "query": ["when did a say b last week?", "a", "in May 2023", "E4417", SECRET],
+    "content": [f"a {SECRET}", f"b {SECRET} 漢字", SECRET * 300],
+    "note": [SECRET],
+    "tags": [SECRET, "x"],
     "vector_model": [""],
     "page_token": [""],
     "token": [""],
@@ -71,34 +74,20 @@ def fill(rng, message, depth=0):
     return message
 
 
-def methods():
-    for name in SERVICES:
-        import_module(f"memoryd.v1.{name.split('.')[-1][:-7].lower()}_service_pb2")
-        yield from descriptor_pool.Default().FindServiceByName(name).methods
-
-
-def test_no_request_is_an_internal_error(api, other, grpc_channel):
-    rng, outcomes = random.Random(4), Counter()
-    for _ in range(40):
-        if rng.random() < 0.1:
-            api.drop_space("default")
-        seeds = (memory(id, thread="a", scope="/a", metadata={"n": 1}) for id in "abc")
-        api.upsert(*seeds, skip_invalid=True)
-        for method in methods():
-            request = fill(rng, message_factory.GetMessageClass(method.input_type)())
-            path = f"/{method.containing_service.full_name}/{method.name}"
-            call = grpc_channel.stream_stream(path)(
-                iter([request.SerializeToString()]), **api.options
-            )
-            try:
-                list(islice(call, 1 if method.name == "Watch" else None))
-                code = "OK"
-            except grpc.RpcError as error:
-                code = error.code().name
-            assert code not in ("INTERNAL", "UNKNOWN"), (path, request)
-            outcomes[code] += 1
-            call.cancel()
-        # Whatever was let in must also go through a snapshot.
-        other.restore(api.save(), replace=True)
-    assert outcomes["OK"] > 300
-    assert outcomes["INVALID_ARGUMENT"] > 100
+def mutated(rng, data, pieces=ODD_BYTES):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 1, 2, 5])):
+        start = rng.randint(0, len(data))
+        span = slice(start, start + rng.choice([0, 1, 1, 2, 4, 8, 40]))
+        match rng.randrange(6):
+            case 0 | 1 if start < len(data):
+                data[start] ^= 1 << rng.randrange(8)
+            case 2:
+                data[span] = rng.choice(pieces)
+            case 3:
+                data[span] = rng.randbytes(len(data[span]))
+            case 4:
+                data[span] *= rng.choice([0, 2, 2, 100])
+            case _:
+                data[span] = data[rng.randint(0, len(data)) :][: rng.randrange(20)]
+    return bytes(data if rng.random() < 0.95 else data[: rng.randint(0, len(data))])
