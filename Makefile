@@ -10,7 +10,7 @@ PROTOS := $(sort $(wildcard protos/memoryd/v1/*.proto))
 STUBS := clients/python
 CONTRACT := server/memoryd_server/rpc/contract.binpb
 
-.PHONY: run test bench bench-import bench-recall fit-ranking lint generate-python lock
+.PHONY: run test bench bench-plot bench-soak bench-import bench-recall fit-ranking lint generate-python lock
 
 run: .venv/.run
 	$(BIN)/memoryd serve $(ARGS)
@@ -20,6 +20,12 @@ test: .venv/.dev
 
 bench: .venv/.run .tools/peers/.synced
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-plot: .tools/peers/.synced
+	.tools/peers/bin/python -m benchmarks.plot $(ARGS)
+
+bench-soak: .venv/.run
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 bench-import: .venv/.dev
 	$(BIN)/python -m benchmarks.importing $(ARGS)

@@ -1,84 +1,64 @@
-"""Measures each system in turn, on the same real embeddings."""
+"""Measures memoryd beside its peers, on the same real embeddings, and judges it by its targets."""
 
 import argparse
-import os
-import platform
-import shlex
-import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import msgspec
-import platformdirs
+from benchmarks.arena import Arena
+from benchmarks.corpus import LIMIT
+from benchmarks.options import Parser, corpus_of, count
+from benchmarks.report import reporting
+from benchmarks.systems import SYSTEMS, name_of
+from benchmarks.work import growth, speed
 
-from benchmarks.floor import bare_call
-from benchmarks.report import show
-from benchmarks.systems import SYSTEMS
-from benchmarks.trial import Outcome, Trial
-from benchmarks.wordnet import DEBIAN_WORDNET, MOST_QUERIES, load_corpus
-from benchmarks.workloads import LIMIT, WORKLOADS
+_TABLES = {"speed": speed, "growth": growth}
 
 
 def main() -> None:
     options = _options()
-    corpus = load_corpus(options.wordnet, options.cache, options.size, options.queries)
-    outcomes = {}
-    for label in options.systems:
-        print(f"Measuring {label}", file=sys.stderr)
-        name, *flags = shlex.split(label)
-        python = options.peers if SYSTEMS[name].peer else Path(sys.executable)
-        # Not under /tmp, which is often in memory, where a sync costs nothing.
-        with TemporaryDirectory(dir=options.cache) as folder:
-            outcomes[label] = Trial(name, flags, options.work, corpus).run(python, Path(folder))
-    with TemporaryDirectory() as folder:
-        floor = bare_call(corpus, Path(folder))
-    outcomes["gRPC"] = Outcome("an empty Python server's unary call, on loopback", [floor])
-
-    heading = (
-        f"{options.size:,} memories of {corpus.memories.vectors.shape[1]} numbers, "
-        f"{options.queries:,} queries; {os.cpu_count()} cores, {platform.system()} "
-        f"{platform.machine()}, Python {platform.python_version()}"
-    )
-    show(heading, outcomes)
-    if options.json:
-        options.json.write_bytes(msgspec.json.encode({"run": heading, "systems": outcomes}))
+    corpus = corpus_of(options)
+    with reporting(options) as report:
+        for name, table in _TABLES.items():
+            if work := {each for each in table.WORK if {each, name}.intersection(options.work)}:
+                with Arena(options, report.systems) as arena:
+                    report.add(table.measure(arena, corpus, work))
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "benchmarks", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add = parser.add_argument
-    add("--size", type=int, default=100_000, help="memories to import")
-    add("--queries", type=int, default=1000, help="searches to time")
+    parser = Parser("benchmarks", __doc__)
+    parser.add_corpus(size=100_000, queries=1000)
+    parser.add_peers()
+    parser.add_json()
+    add = parser.add
     add(
         "--systems",
         nargs="+",
         default=list(SYSTEMS),
         help="each may carry flags for its server, as in 'memoryd --embedder none'",
     )
-    add("--work", nargs="*", choices=WORKLOADS, default=list(WORKLOADS), help="after the import")
-    add("--wordnet", type=Path, default=DEBIAN_WORDNET, help="WordNet's dict folder")
     add(
-        "--cache",
-        type=Path,
-        default=platformdirs.user_cache_path("memoryd") / "benchmarks",
-        help="holds the corpus's vectors, and the systems' data during a run",
+        "--work",
+        nargs="+",
+        choices=[*_TABLES, *speed.WORK, *growth.WORK],
+        default=["speed"],
+        help="a whole table, or parts of one",
     )
-    add("--peers", type=Path, default=Path(".tools/peers/bin/python"), help="the peers' Python")
-    add("--json", type=Path, help="a file to write the figures to as well")
+    add("--seconds", type=count(), default=3, help="for a peer's searches, and a round of load")
+    add("--clients", type=count(), default=16, help="for the throughput")
+    add("--large", type=count(), default=1_000_000, help="memories for large, restart and reads")
+    add("--tenants", type=count(2), default=10_000, help="of 100 memories each")
+    add("--index-mib", type=count(), default=64, help="for the tenants' server")
+    add("--wide", type=count(LIMIT), default=20_000, help="memories with wide vectors")
+    add("--long", type=count(LIMIT), default=5000, help="memories with long contents")
     options = parser.parse_args()
 
-    if options.size < LIMIT:
-        parser.error(f"--size must be at least {LIMIT}")
-    if not 1 <= options.queries <= MOST_QUERIES:
-        parser.error(f"--queries must be from 1 to {MOST_QUERIES}")
+    if options.large < options.size:
+        parser.error("--large must be at least --size")
+    options.wide, options.long = min(options.wide, options.size), min(options.long, options.size)
     for label in options.systems:
-        entry = SYSTEMS.get(label.partition(" ")[0])
+        entry = SYSTEMS.get(name_of(label))
         if not entry:
             parser.error(f"{label!r} is none of {', '.join(SYSTEMS)}")
-        if entry.peer and not options.peers.exists():
-            parser.error(f"{options.peers} is missing; `make bench` installs the peers")
+        if entry.peer:
+            parser.need_peers(options)
     return options
 
 

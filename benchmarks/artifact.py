@@ -1,12 +1,12 @@
 """Sends one large artifact up and down, and measures how much the server grows."""
 
-import argparse
 import hashlib
 import random
 import time
 from collections.abc import Iterator
 
-from benchmarks.footprint import measured
+from benchmarks.footprint import Peak, measured
+from benchmarks.options import Parser
 from memoryd.v1.artifact_service_pb2 import Artifact, DownloadRequest, UploadRequest
 from memoryd.v1.artifact_service_pb2_grpc import ArtifactServiceStub
 
@@ -14,8 +14,8 @@ _MIB = 2**20
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the server.")
-    parser.add_argument("--mib", type=int, default=1024)
+    parser = Parser("benchmarks.artifact", f"{__doc__} Other flags go to the server.")
+    parser.add("--mib", type=int, default=1024, help="the artifact's size")
     options, flags = parser.parse_known_args()
     sent, received = hashlib.sha256(), hashlib.sha256()
 
@@ -27,7 +27,8 @@ def main() -> None:
             sent.update(chunk)
             yield UploadRequest(chunk=chunk)
 
-    with measured(flags) as (channel, footprint, _):
+    with measured(options, flags) as (channel, pid, _):
+        footprint = Peak(pid)
         stub, started = ArtifactServiceStub(channel), time.perf_counter()
         stub.Upload(requests())
         uploaded = time.perf_counter()

@@ -1,45 +1,48 @@
-"""The results of a run, and how calls are timed."""
+"""The results of a run."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-_Input = TypeVar("_Input")
-_Answer = TypeVar("_Answer")
+from benchmarks.corpus import WANTED_RECALL
 
-
-@dataclass(frozen=True)
-class Latency:
-    median_ms: float
-    p99_ms: float
+RATE = "a second"
 
 
 @dataclass(frozen=True)
 class Figure:
-    """One system's result on one kind of work. It has a rate or a latency."""
+    """One system's result on one kind of work."""
 
     work: str
-    # What was changed from the system's defaults.
-    setting: str = ""
-    per_second: float | None = None
-    latency: Latency | None = None
+    # Its name, and then any flags.
+    system: str
+    value: float
+    unit: str
+    p99: float | None = None
     recall: float | None = None
+    # How many calls were timed.
+    calls: int | None = None
+    # The search effort, where it is not the system's default.
+    setting: str = ""
+    note: str = ""
+
+    @classmethod
+    def latency(cls, work: str, system: str, seconds: Sequence[float], **more: Any) -> "Figure":
+        median, p99 = np.percentile(seconds, [50, 99]) * 1000
+        return cls(work, system, float(median), "ms", float(p99), calls=len(seconds), **more)
+
+    @property
+    def cost(self) -> float:
+        """Less is better, whatever the unit."""
+        return 1 / self.value if self.unit == RATE else self.value
+
+    @property
+    def accurate(self) -> bool:
+        return self.recall is None or self.recall >= WANTED_RECALL
 
 
-def timed(
-    call: Callable[[_Input], _Answer], inputs: Iterable[_Input], warm_ups: Iterable[_Input]
-) -> tuple[Latency, list[_Answer]]:
-    """Makes the calls one after another."""
-    for each in warm_ups:
-        call(each)
-    seconds, answers = [], []
-    for each in inputs:
-        start = time.perf_counter()
-        answer = call(each)
-        seconds.append(time.perf_counter() - start)
-        answers.append(answer)
-    median, p99 = np.percentile(seconds, [50, 99]) * 1000
-    return Latency(float(median), float(p99)), answers
+def best(figures: Sequence[Figure]) -> Figure:
+    """The fastest that is accurate, or else the fastest, so that a peer is never held back."""
+    return min([each for each in figures if each.accurate] or figures, key=lambda each: each.cost)

@@ -6,20 +6,32 @@ from pathlib import Path
 
 import grpc
 
-from benchmarks.corpus import Corpus
-from benchmarks.figures import Figure, timed
-from benchmarks.servers import HOST, free_port, serving
+from benchmarks.servers import HOST, Server
+
+BARE_CALL = "bare call"
 
 
-def bare_call(corpus: Corpus, folder: Path) -> Figure:
-    port = free_port()
-    with (
-        serving([sys.executable, "-m", __name__, str(port)], port, folder),
-        grpc.insecure_channel(f"{HOST}:{port}") as channel,
-    ):
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/Floor/Call")
-        latency, _ = timed(call, [b""] * len(corpus.queries), [b""] * len(corpus.warm_ups))
-    return Figure("bare call", latency=latency)
+class Floor:
+    """Enough of a `System` to take turns with them."""
+
+    description = "an empty Python server's unary call, on loopback"
+    efforts = ()
+
+    def __init__(self, folder: Path) -> None:
+        self._server = Server([sys.executable, "-m", __name__, "{port}"], folder)
+        self._server.start()
+        self._channel = grpc.insecure_channel(self._server.address)
+        self._call = self._channel.unary_unary("/Floor/Call")
+
+    def search(self, _: object) -> bytes:
+        return self._call(b"")
+
+    def set_effort(self, effort: str) -> None:
+        pass
+
+    def close(self) -> None:
+        self._channel.close()
+        self._server.stop()
 
 
 def _serve(port: int) -> None:

@@ -1,45 +1,53 @@
-"""A memoryd server whose resident memory can be measured. It needs Linux."""
+"""What a process uses, as Linux reports it."""
 
-import sys
-import tempfile
+import argparse
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
-import platformdirs
 
-from benchmarks.servers import HOST, free_port, serving
-
-
-class Footprint:
-    """The kernel keeps the peak, so no short one is missed."""
-
-    def __init__(self, pid: int) -> None:
-        self._folder = Path(f"/proc/{pid}")
-        self.reset()
-
-    def reset(self) -> None:
-        (self._folder / "clear_refs").write_text("5")
-        self._start = self._mib("VmRSS")
-
-    def __str__(self) -> str:
-        growth = self._mib("VmHWM") - self._start
-        return f"the server's peak was {growth:.0f} MiB above its {self._start:.0f} MiB"
-
-    def _mib(self, name: str) -> float:
-        status = (self._folder / "status").read_text()
-        return int(status.partition(f"{name}:")[2].split()[0]) / 1024
+from benchmarks.options import scratch
+from benchmarks.servers import memoryd_server
 
 
 @contextmanager
-def measured(flags: Sequence[str]) -> Iterator[tuple[grpc.Channel, Footprint, Path]]:
-    """Also gives a scratch folder. The temporary folder may be in memory, so this one is not."""
-    cache = platformdirs.user_cache_path("memoryd", ensure_exists=True)
-    with tempfile.TemporaryDirectory(dir=cache) as name:
-        folder, port = Path(name), free_port()
-        options = [f"--data={folder / 'data'}", f"--listen={HOST}:{port}", "--embedder=none"]
-        command = [sys.executable, "-m", "memoryd_server", "serve", *options, *flags]
-        with serving(command, port, folder) as pid, grpc.insecure_channel(f"{HOST}:{port}") as line:
-            grpc.channel_ready_future(line).result(60)
-            yield line, Footprint(pid), folder
+def measured(
+    options: argparse.Namespace, flags: Sequence[str]
+) -> Iterator[tuple[grpc.Channel, int, Path]]:
+    """A server without an embedder: a channel to it, its process id, and a scratch folder."""
+    with (
+        scratch(options) as folder,
+        memoryd_server(folder, "--embedder=none", *flags) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        grpc.channel_ready_future(channel).result(60)
+        yield channel, server.pid, folder
+
+
+def anonymous_mib(pid: int) -> float:
+    """Resident memory that no file backs, and that the system therefore cannot take back."""
+    return _mib(pid, "RssAnon")
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+class Peak:
+    """Of resident memory, from now on. The kernel keeps it, so no short one is missed."""
+
+    def __init__(self, pid: int) -> None:
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
+        self._pid, self._start = pid, _mib(pid, "VmRSS")
+
+    def __str__(self) -> str:
+        growth = _mib(self._pid, "VmHWM") - self._start
+        return f"the server's peak was {growth:.0f} MiB above its {self._start:.0f} MiB"
+
+
+def _mib(pid: int, name: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{name}:")[2].split()[0]) / 1024

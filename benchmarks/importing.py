@@ -17,22 +17,19 @@ from tempfile import TemporaryDirectory
 
 import grpc
 import msgspec
-import platformdirs
 import pyarrow as pa
 from pyarrow import parquet
 from rich.console import Console
 from rich.table import Column, Table
 
 from benchmarks.corpus import Rows
-from benchmarks.servers import HOST, free_port, serving
-from benchmarks.wordnet import DEBIAN_WORDNET, load_corpus
+from benchmarks.options import Parser, corpus_of, count, scratch
+from benchmarks.servers import HOST, MEMORYD, environment, memoryd_server
 from memoryd import Client, Memory
 from memoryd.memories import encode_memory
 from memoryd.v1.memory_service_pb2 import UpsertRequest
 from memoryd_server.embedders import DEFAULT, open_embedder
 
-_MEMORYD = Path(sys.executable).with_name("memoryd")
-_BATCH = 1000
 _MILLION = 1_000_000
 # A child's peak memory starts at its parent's, so a small process stands between.
 _MEASURED = """
@@ -61,10 +58,8 @@ class Result:
 
 def main() -> None:
     options = _options()
-    rows = load_corpus(options.wordnet, options.cache, options.size, 1).memories
-    # Not under /tmp, which is often in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=options.cache) as name:
-        folder = Path(name)
+    rows = corpus_of(options).memories
+    with scratch(options) as folder:
         results = [*_with_vectors(rows, folder, options.rounds)]
         if options.texts:
             results += _text_only(rows[: options.texts], folder)
@@ -87,7 +82,7 @@ def _with_vectors(rows: Rows, folder: Path, rounds: int) -> Iterator[Result]:
     _command(folder / "warm-up.parquet", HOST, "--dry-run")
     raw = "Raw Upsert stream"
     works = {
-        raw: partial(_stream, [_request(batch) for batch in rows.batches(_BATCH)]),
+        raw: partial(_stream, [_request(batch) for batch in rows.batches()]),
         "Parquet": partial(_command, folder / "rows.parquet"),
         "JSON Lines": partial(_command, folder / "rows.jsonl"),
     }
@@ -109,7 +104,7 @@ def _text_only(rows: Rows, folder: Path) -> Iterator[Result]:
     with closing(embedder):
         embedder.embed(["Loads the model."])
         start = time.perf_counter()
-        for batch in rows.batches(_BATCH):
+        for batch in rows.batches():
             embedder.embed(batch.texts)
         yield Result("Embedder alone", len(rows), Run(time.perf_counter() - start))
     path = folder / "texts.jsonl"
@@ -137,14 +132,15 @@ def _million(rows: Rows, folder: Path) -> Iterator[Result]:
 def _server(work: str, folder: Path, expected: int, *flags: str) -> Iterator[str]:
     """An empty server, which must hold `expected` memories afterwards."""
     print(f"Measuring: {work}", file=sys.stderr)
-    address = f"{HOST}:{(port := free_port())}"
-    with TemporaryDirectory(dir=folder) as data:
-        command = [str(_MEMORYD), "serve", f"--data={data}", f"--listen={address}", *flags]
-        with serving(command, port, folder), Client(address, timeout=None) as client:
-            client.count()
-            yield address
-            if (count := client.count()) != expected:
-                raise RuntimeError(f"{work} stored {count:,} of {expected:,} memories.")
+    with (
+        TemporaryDirectory(dir=folder) as name,
+        memoryd_server(Path(name), *flags) as server,
+        Client(server.address, timeout=None) as client,
+    ):
+        client.count()
+        yield server.address
+        if (stored := client.count()) != expected:
+            raise RuntimeError(f"{work} stored {stored:,} of {expected:,} memories.")
 
 
 def _request(batch: Rows) -> bytes:
@@ -168,13 +164,10 @@ def _stream(requests: list[bytes], address: str) -> Run:
 
 def _command(path: Path, address: str, *flags: str) -> Run:
     """From the start of the process to its end."""
-    command = [str(_MEMORYD), "import", str(path), f"--server={address}", *flags]
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("MEMORYD_")}
-    # As where pip installed it, no run but the first compiles the modules.
-    environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(path.parent / "pyc")}
+    command = [str(MEMORYD), "import", str(path), f"--server={address}", *flags]
     start = time.perf_counter()
     used = subprocess.check_output(
-        [sys.executable, "-S", "-c", _MEASURED, *command], env=environment, cwd=path.parent
+        [sys.executable, "-S", "-c", _MEASURED, *command], env=environment(), cwd=path.parent
     )
     return Run(time.perf_counter() - start, *map(float, used.split()))
 
@@ -199,28 +192,13 @@ def _show(results: list[Result]) -> None:
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "benchmarks.importing",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    add = parser.add_argument
-    add("--size", type=int, default=100_000, help="rows with vectors")
-    add("--rounds", type=int, default=3, help="runs of each, of which the median is shown")
-    add("--texts", type=int, default=10_000, help="rows of text only; 0 for none")
-    add("--million", action="store_true", help="also import a million rows, for the peak memory")
-    add("--wordnet", type=Path, default=DEBIAN_WORDNET, help="WordNet's dict folder")
-    add(
-        "--cache",
-        type=Path,
-        default=platformdirs.user_cache_path("memoryd") / "benchmarks",
-        help="holds the corpus's vectors, and the files and data during a run",
-    )
-    add("--json", type=Path, help="a file to write the figures to as well")
-    options = parser.parse_args()
-    if min(options.size, options.rounds) < 1 or options.texts < 0:
-        parser.error("--size and --rounds must be at least 1, and --texts at least 0")
-    return options
+    parser = Parser("benchmarks.importing", __doc__)
+    parser.add_corpus(size=100_000)
+    parser.add_json()
+    parser.add("--rounds", type=count(), default=3, help="runs of each, whose median is shown")
+    parser.add("--texts", type=count(0), default=10_000, help="rows of text only; 0 for none")
+    parser.add("--million", action="store_true", help="also a million rows, for the peak memory")
+    return parser.parse_args()
 
 
 if __name__ == "__main__":

@@ -1,28 +1,25 @@
 """What a vector search through memoryd costs over asking the same Qdrant collection directly."""
 
-import argparse
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from operator import methodcaller
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import platformdirs
-
-from benchmarks.corpus import Corpus, Vectors
-from benchmarks.figures import Figure, timed
-from benchmarks.floor import bare_call
-from benchmarks.report import show
-from benchmarks.systems.memoryd import Memoryd
-from benchmarks.trial import Outcome
-from benchmarks.wordnet import DEBIAN_WORDNET, load_corpus
-from benchmarks.workloads import LIMIT, import_memories, vector_search
+from benchmarks.arena import Arena, in_turns
+from benchmarks.corpus import LIMIT, Corpus, Vectors
+from benchmarks.figures import Figure
+from benchmarks.options import Parser, corpus_of
+from benchmarks.report import reporting
+from benchmarks.tasks import timed
+from benchmarks.work.searching import vector_series
 from memoryd_server.indexes.qdrant.address import Address
 from memoryd_server.indexes.qdrant.backend import DENSE, Filter, Search
 from memoryd_server.indexes.qdrant.generations import PARTITION
 
+_SEARCH = "search on Qdrant"
 _PATIENCE_SECONDS = 3600
 _BEAM = Search(Filter(), LIMIT).beam
 
@@ -32,20 +29,20 @@ _Searcher = Callable[[Vectors], object]
 class _Edge:
     url = "qdrant-edge"
 
-    def __init__(self, folder: Path, size: int) -> None:
-        self._folder, self._size = folder, size
+    def __init__(self, size: int) -> None:
+        self._size = size
 
-    def settled(self) -> bool:
+    def settled(self, folder: Path) -> bool:
         from memoryd_server.indexes.qdrant.edge_shard import FEWEST_CHANGES
 
-        log = (self._folder / "server.log").read_text()
+        log = (folder / "server.log").read_text()
         return self._size < FEWEST_CHANGES or "optimised index" in log
 
     @contextmanager
-    def searcher(self) -> Iterator[_Searcher]:
+    def searcher(self, folder: Path) -> Iterator[_Searcher]:
         import qdrant_edge as edge
 
-        (config,) = self._folder.rglob("edge_config.json")
+        (config,) = folder.rglob("edge_config.json")
         with closing(edge.EdgeShard.load(str(config.parent))) as shard:
             commonest = shard.facet(edge.FacetRequest(PARTITION, 1)).hits[0].value
             where = edge.Filter([edge.FieldCondition(PARTITION, edge.MatchValue(commonest))])
@@ -76,14 +73,14 @@ class _Server:
         self.url = f"{url}{'&' if '?' in url else '?'}prefix={self._prefix}"
         self._qdrant = Connection(Address.parse(self.url), None)
 
-    def settled(self) -> bool:
+    def settled(self, folder: Path) -> bool:
         pb, qdrant = self._pb, self._qdrant
         requests = (pb.GetCollectionInfoRequest(collection_name=name) for name in self._names())
         states = (qdrant.call(qdrant.collections.Get, each).result.status for each in requests)
         return all(state == pb.CollectionStatus.Green for state in states)
 
     @contextmanager
-    def searcher(self) -> Iterator[_Searcher]:
+    def searcher(self, folder: Path) -> Iterator[_Searcher]:
         pb, qdrant, (name,) = self._pb, self._qdrant, self._names()
         facet = pb.FacetCounts(collection_name=name, key=PARTITION, limit=1)
         commonest = qdrant.call(qdrant.points.Facet, facet).hits[0].value.string_value
@@ -114,46 +111,36 @@ class _Server:
         return [each.name for each in listed if each.name.startswith(f"{self._prefix}_")]
 
 
-def _measure(qdrant: _Edge | _Server, corpus: Corpus, folder: Path) -> dict[str, Outcome]:
-    with closing(Memoryd(folder, ["--embedder=none", f"--index={qdrant.url}"])) as memoryd:
-        imported = import_memories(memoryd, corpus)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not qdrant.settled():
-            if time.monotonic() > deadline:
-                raise TimeoutError("Qdrant did not finish optimising.")
-            time.sleep(1)
-        through = [imported, *vector_search(memoryd, corpus)]
-    with qdrant.searcher() as search:
-        latency, _ = timed(search, corpus.queries.vectors, corpus.warm_ups.vectors)
-    return {
-        "memoryd": Outcome(memoryd.description, through),
-        "Qdrant": Outcome(
-            "the same collection and search effort, for ids alone",
-            [Figure("vector search", latency=latency)],
-        ),
-        "gRPC": Outcome("an empty Python server's unary call", [bare_call(corpus, folder)]),
-    }
+def _measure(arena: Arena, qdrant: _Edge | _Server, corpus: Corpus) -> Iterator[Figure]:
+    memoryd = arena.open("memoryd", corpus, "--embedder=none", f"--index={qdrant.url}")
+    folder = memoryd.get("server.folder")
+    yield memoryd.import_corpus("import")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not qdrant.settled(folder):
+        if time.monotonic() > deadline:
+            raise TimeoutError("Qdrant did not finish optimising.")
+        time.sleep(1)
+    yield from in_turns([arena.bare_calls(corpus), *vector_series(_SEARCH, [memoryd])])
+    # An Edge shard opens in one process only.
+    memoryd.run(methodcaller("close"))
+    with qdrant.searcher(folder) as search:
+        seconds, _ = timed(search, corpus.queries.vectors, corpus.warm_ups.vectors)
+    arena.descriptions["Qdrant"] = "the same collection and search effort, for ids alone"
+    yield Figure.latency(_SEARCH, "Qdrant", seconds)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("benchmarks.qdrant", description=__doc__)
-    add = parser.add_argument
-    add("--index", default=_Edge.url, help="qdrant-edge or qdrant://HOST:PORT")
-    add("--size", type=int, default=100_000, help="memories to import")
-    add("--queries", type=int, default=1000, help="searches to time")
-    add("--wordnet", type=Path, default=DEBIAN_WORDNET, help="WordNet's dict folder")
-    add("--cache", type=Path, default=platformdirs.user_cache_path("memoryd") / "benchmarks")
+    parser = Parser("benchmarks.qdrant", __doc__)
+    parser.add_corpus(size=100_000, queries=1000)
+    parser.add_json()
+    parser.add("--index", default=_Edge.url, help="qdrant-edge or qdrant://HOST:PORT")
     options = parser.parse_args()
 
-    corpus = load_corpus(options.wordnet, options.cache, options.size, options.queries)
-    with TemporaryDirectory(dir=options.cache) as name:
-        folder, on_edge = Path(name), options.index == _Edge.url
-        qdrant = _Edge(folder, options.size) if on_edge else _Server(options.index)
-        with closing(qdrant):
-            outcomes = _measure(qdrant, corpus, folder)
-    show(f"{options.size:,} memories, {options.queries:,} queries on {options.index}", outcomes)
-    latencies = (outcome.figures[-1].latency for outcome in outcomes.values())
-    through, direct, bare = (latency.median_ms for latency in latencies if latency)
+    corpus = corpus_of(options)
+    qdrant = _Edge(options.size) if options.index == _Edge.url else _Server(options.index)
+    with closing(qdrant), reporting(options) as report, Arena(options, report.systems) as arena:
+        report.add(_measure(arena, qdrant, corpus))
+    _, bare, through, direct = (figure.value for figure in report.figures)
     print(f"\nmemoryd adds {through - direct - bare:.2f} ms beyond Qdrant and the bare call.")
 
 

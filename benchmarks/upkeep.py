@@ -1,6 +1,5 @@
 """Runs one pass of decay, pruning and merging over a large space, while searches go on."""
 
-import argparse
 import threading
 import time
 from collections.abc import Iterator
@@ -12,9 +11,10 @@ import grpc
 import numpy as np
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
-from numpy.typing import NDArray
 
-from benchmarks.footprint import measured
+from benchmarks.corpus import Vectors, unit
+from benchmarks.footprint import Peak, measured
+from benchmarks.options import Parser
 from memoryd.v1.admin_service_pb2 import Space
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.memory_service_pb2 import SearchRequest
@@ -24,8 +24,6 @@ from memoryd.v1.snapshot_service_pb2_grpc import SnapshotServiceStub
 from memoryd.v1.upkeep_service_pb2 import Policy, RunUpkeepRequest, SetPolicyRequest
 from memoryd.v1.upkeep_service_pb2_grpc import UpkeepServiceStub
 from memoryd_server.engine import snapshot_file
-
-Floats = NDArray[np.float32]
 
 _DAY = 24 * 3600
 _VECTOR_SIZE = 384
@@ -40,27 +38,23 @@ _SEARCH_PAUSE_SECONDS = 0.01
 class Planted(NamedTuple):
     """A memory's id is its row."""
 
-    vectors: Floats
+    vectors: Vectors
     # One in a hundred is old enough to prune, and as many again have a duplicate.
     stale: set[int]
     pairs: set[frozenset[int]]
-
-
-def _unit(vectors: Floats) -> Floats:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def _plant(size: int) -> Planted:
     """A topic's memories have a cosine near 0.5, and duplicates one from 0.951 to 0.999."""
     random = np.random.default_rng(1)
 
-    def directions(count: int) -> Floats:
-        return _unit(random.standard_normal((count, _VECTOR_SIZE), np.float32))
+    def directions(count: int) -> Vectors:
+        return unit(random.standard_normal((count, _VECTOR_SIZE), np.float32))
 
-    vectors = _unit(directions(_TOPICS)[random.integers(_TOPICS, size=size)] + directions(size))
+    vectors = unit(directions(_TOPICS)[random.integers(_TOPICS, size=size)] + directions(size))
     stale, originals, copies = random.permutation(size)[: size // 100 * 3].reshape(3, -1)
     along, aside = vectors[originals], directions(len(copies))
-    aside = _unit(aside - along * np.vecdot(along, aside)[:, None])
+    aside = unit(aside - along * np.vecdot(along, aside)[:, None])
     cosines = random.uniform(0.951, 0.999, (len(copies), 1))
     vectors[copies] = along * cosines + aside * np.sqrt(1 - cosines**2)
     pairs = zip(originals.tolist(), copies.tolist(), strict=True)
@@ -89,7 +83,7 @@ def _load(channel: grpc.Channel, planted: Planted, path: Path) -> None:
         SnapshotServiceStub(channel).Restore(RestoreRequest(chunk=chunk) for chunk in chunks)
 
 
-def _search(channel: grpc.Channel, vectors: Floats, stop: threading.Event) -> list[float]:
+def _search(channel: grpc.Channel, vectors: Vectors, stop: threading.Event) -> list[float]:
     """The milliseconds of each search, until told to stop or out of vectors."""
     stub, spans = MemoryServiceStub(channel), []
     for vector in vectors:
@@ -107,17 +101,17 @@ def _summary(spans: list[float]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the server.")
-    parser.add_argument("--size", type=int, default=200_000)
+    parser = Parser("benchmarks.upkeep", f"{__doc__} Other flags go to the server.")
+    parser.add("--size", type=int, default=200_000, help="memories in the space")
     options, flags = parser.parse_known_args()
     planted, stop = _plant(options.size), threading.Event()
-    with measured(flags) as (channel, footprint, folder), ThreadPoolExecutor(1) as pool:
+    with measured(options, flags) as (channel, pid, folder), ThreadPoolExecutor(1) as pool:
         _load(channel, planted, folder / "snapshot")
         # The first search waits for the index to be built.
         print(f"searches before: {_summary(_search(channel, planted.vectors[:301], stop)[1:])}")
         stub = UpkeepServiceStub(channel)
         stub.SetPolicy(SetPolicyRequest(policy=_POLICY))
-        footprint.reset()
+        footprint = Peak(pid)
         searching, started = pool.submit(_search, channel, planted.vectors, stop), time.monotonic()
         try:
             parts = list(stub.RunUpkeep(RunUpkeepRequest()))

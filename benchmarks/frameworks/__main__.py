@@ -2,17 +2,14 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-
-import platformdirs
+from tempfile import mkdtemp
 
 from benchmarks.frameworks import crewai, langgraph, strands
 from benchmarks.frameworks.contest import Store, Texts, median_ms
-from benchmarks.servers import HOST, free_port, serving
-from benchmarks.wordnet import DEBIAN_WORDNET, load_corpus
+from benchmarks.options import Parser, corpus_of, scratch
+from benchmarks.servers import memoryd_server
 from memoryd import Client
 
 # Each yields the framework's own store first.
@@ -22,12 +19,11 @@ CONTESTS = {
     "strands-memory": strands.memory_stores,
     "strands-storage": strands.storages,
 }
-_CALLS = 200
 
 
 def main() -> None:
     options = _options()
-    corpus = load_corpus(options.wordnet, options.cache, options.size, _CALLS)
+    corpus = corpus_of(options)
     vectors = {
         text: vector.tolist()
         for rows in (corpus.memories, corpus.queries, corpus.warm_ups)
@@ -37,18 +33,11 @@ def main() -> None:
     print(f"{options.size:,} memories, {os.cpu_count()} cores; medians in milliseconds\n")
     print("| Interface | Store | Search | Times as fast | Save | Times as fast |")
     print("|---|---|--:|--:|--:|--:|")
-    # Not under /tmp, which is often in memory, where a sync costs nothing.
-    with TemporaryDirectory(dir=options.cache, ignore_cleanup_errors=True) as folder:
-        port = free_port()
-        address = f"{HOST}:{port}"
-        command = [sys.executable, "-m", "memoryd_server", "serve", "--listen", address]
-        with serving([*command, "--data", f"{folder}/data"], port, Path(folder)):
-            for name in options.only:
-                with Client(address, tenant=name) as client:
-                    stores = CONTESTS[name](texts, client, Path(mkdtemp(dir=folder)))
-                    _report(
-                        name, stores, corpus.queries.texts, corpus.warm_ups.texts, options.seconds
-                    )
+    with scratch(options) as folder, memoryd_server(folder) as server:
+        for name in options.only:
+            with Client(server.address, tenant=name) as client:
+                stores = CONTESTS[name](texts, client, Path(mkdtemp(dir=folder)))
+                _report(name, stores, corpus.queries.texts, corpus.warm_ups.texts, options.seconds)
 
 
 def _report(
@@ -67,22 +56,10 @@ def _report(
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "benchmarks.frameworks",
-        description=__doc__,
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
-    add = parser.add_argument
-    add("--size", type=int, default=10_000, help="memories in each store")
-    add("--seconds", type=float, default=3, help="to spend on each figure")
-    add("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS), help="what to time")
-    add("--wordnet", type=Path, default=DEBIAN_WORDNET, help="WordNet's dict folder")
-    add(
-        "--cache",
-        type=Path,
-        default=platformdirs.user_cache_path("memoryd") / "benchmarks",
-        help="holds the corpus's vectors, and the stores' data during a run",
-    )
+    parser = Parser("benchmarks.frameworks", __doc__)
+    parser.add_corpus(size=10_000, queries=200)
+    parser.add("--seconds", type=float, default=3, help="to spend on each figure")
+    parser.add("--only", nargs="+", choices=CONTESTS, default=list(CONTESTS), help="what to time")
     return parser.parse_args()
 
 

@@ -1,11 +1,11 @@
 """What is timed for one framework, and how."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass
 
-LIMIT = 10
+from benchmarks.tasks import timed
+
 _WARM_UPS = 2
 _LEAST_CALLS = 3
 
@@ -32,13 +32,7 @@ class Texts:
 
 def median_ms(call: Callable[[str], object], texts: list[str], seconds: float) -> float:
     """Of as many calls as fit in `seconds`. The first ones only warm up."""
-    for text in texts[:_WARM_UPS]:
-        call(text)
-    taken: list[float] = []
-    for text in texts[_WARM_UPS:]:
-        start = time.perf_counter()
-        call(text)
-        taken.append(time.perf_counter() - start)
-        if len(taken) >= _LEAST_CALLS and sum(taken) > seconds:
-            break
-    return statistics.median(taken) * 1000
+    first = timed(call, texts[_WARM_UPS:][:_LEAST_CALLS], texts[:_WARM_UPS]).seconds
+    left = seconds - sum(first)
+    rest = texts[_WARM_UPS + _LEAST_CALLS :] if left > 0 else []
+    return statistics.median(first + timed(call, rest, most_seconds=left).seconds) * 1000

@@ -7,7 +7,8 @@ from crewai.memory.storage.backend import StorageBackend
 from crewai.memory.storage.lancedb_storage import LanceDBStorage
 from crewai.memory.types import MemoryRecord
 
-from benchmarks.frameworks.contest import LIMIT, Store, Texts
+from benchmarks.corpus import LIMIT
+from benchmarks.frameworks.contest import Store, Texts
 from memoryd import Client
 from memoryd.frameworks.crewai import MemorydStorage
 

@@ -10,7 +10,8 @@ from langgraph.store.sqlite import SqliteStore
 from langgraph.store.sqlite.base import SqliteIndexConfig
 from pysqlite3 import dbapi2
 
-from benchmarks.frameworks.contest import LIMIT, Store, Texts
+from benchmarks.corpus import LIMIT
+from benchmarks.frameworks.contest import Store, Texts
 from memoryd import Client
 from memoryd.frameworks.langgraph import MemorydStore
 

@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import platformdirs
-
+from benchmarks.options import Parser
 from benchmarks.recall import ablation, comparison, copies, labelled, made, pools
 from benchmarks.recall.comparison import COLUMNS, EMBEDDED, LANCE, Row
 from benchmarks.recall.fitting import UNFITTED, Fitter
@@ -49,8 +48,8 @@ def main() -> None:
     if "latency" in options.parts:
         query, bare = comparison.latencies(given, cache)
         print(
-            f"\nThe median text query, embedding included, takes {query.median_ms:.2f} ms: "
-            f"{query.median_ms / bare.median_ms:.1f} times a bare gRPC call's {bare.median_ms:.2f}."
+            f"\nThe median text query, embedding included, takes {query.value:.2f} ms: "
+            f"{query.value / bare.value:.1f} times a bare gRPC call's {bare.value:.2f}."
         )
 
 
@@ -93,23 +92,17 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("benchmarks.recall", description=__doc__)
-    add = parser.add_argument
+    parser = Parser("benchmarks.recall", __doc__)
+    parser.add_peers()
+    add = parser.add
     add("data", type=Path, help="the folder")
     add("--fit", action="store_true", help="only print the weights that fit the data")
     add("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="what to measure")
     add("--index", action="append", default=[], metavar="URL", help="also on this index")
     add("--no-peer", action="store_true", help="leave out LanceDB")
-    add("--peers", type=Path, default=Path(".tools/peers/bin/python"), help="the peers' Python")
-    add(
-        "--cache",
-        type=Path,
-        default=platformdirs.user_cache_path("memoryd") / "benchmarks",
-        help="holds the texts' vectors",
-    )
     options = parser.parse_args()
-    if not (options.fit or options.no_peer or options.peers.exists()):
-        parser.error(f"{options.peers} is missing; `make bench-recall` installs the peers")
+    if not (options.fit or options.no_peer):
+        parser.need_peers(options)
     return options
 
 

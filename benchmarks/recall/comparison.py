@@ -2,19 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.corpus import Corpus
-from benchmarks.figures import Latency, timed
-from benchmarks.floor import bare_call
+from benchmarks.figures import Figure
+from benchmarks.floor import BARE_CALL, Floor
 from benchmarks.recall import copies, lance, served
 from benchmarks.recall.labelled import Answers, Labelled
 from benchmarks.recall.pools import Weights
 from benchmarks.recall.vectors import VectorCache
+from benchmarks.tasks import timed
 
 COLUMNS = VECTORS, LANCE, NO_CONTEXT, SHIPPED, LEFT_OUT = (
     "Vectors alone",
@@ -76,14 +77,13 @@ def on_lance(python: Path, labelled: Labelled, cache: VectorCache) -> Answers:
     return [known.get(question, []) for question in labelled.questions]
 
 
-def latencies(labelled: Labelled, cache: VectorCache) -> tuple[Latency, Latency]:
+def latencies(labelled: Labelled, cache: VectorCache) -> tuple[Figure, Figure]:
     """Of a text query through the Python client, and of a bare call."""
     labelled = replace(labelled, questions=list(islice(cycle(labelled.questions), _TIMED)))
     with TemporaryDirectory() as name:
         with served.server(Path(name), EMBEDDED) as client:
             ask = partial(served.answer, served.store(client, labelled, cache))
             query, _ = timed(ask, labelled.questions, labelled.questions[:_WARM_UPS])
-        memories, queries = cache.rows(labelled)
-        bare = bare_call(Corpus(memories, queries, queries[:_WARM_UPS]), Path(name)).latency
-    assert bare
-    return query, bare
+        with closing(Floor(Path(name))) as floor:
+            bare, _ = timed(floor.search, range(_TIMED), range(_WARM_UPS))
+    return Figure.latency("text query", "memoryd", query), Figure.latency(BARE_CALL, "gRPC", bare)

@@ -1,7 +1,6 @@
 """Asks a real server process, over gRPC."""
 
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,19 +9,17 @@ from benchmarks.recall import launcher
 from benchmarks.recall.labelled import Answers, Labelled, Question
 from benchmarks.recall.pools import Weights
 from benchmarks.recall.vectors import VectorCache
-from benchmarks.servers import HOST, free_port, serving
+from benchmarks.servers import memoryd_server
 from memoryd import Client, in_scope
 from memoryd.searches import Mode
 
 
 @contextmanager
 def server(folder: Path, index: str, weights: Weights | None = None) -> Iterator[Client]:
-    port = free_port()
     module = [launcher.__name__, json.dumps(weights)] if weights else ["memoryd_server"]
-    options = [f"--data={folder / 'data'}", f"--listen={HOST}:{port}", f"--index={index}"]
     with (
-        serving([sys.executable, "-m", *module, "serve", *options], port, folder),
-        Client(f"{HOST}:{port}", timeout=600) as client,
+        memoryd_server(folder, f"--index={index}", module=module) as running,
+        Client(running.address, timeout=600) as client,
     ):
         yield client
 

@@ -1,50 +1,69 @@
 """The systems that can be measured. A new one is a module here and a line in SYSTEMS."""
 
-import pkgutil
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from benchmarks.corpus import Rows, Vectors
+from benchmarks.corpus import Hits, Query, Rows
+from benchmarks.servers import Server
 
 
-class System(Protocol):
-    """Made from an empty folder and its server's extra flags, ready to store.
+class System(ABC):
+    """Made from an empty folder and its flags, ready to store.
 
     A method's whole time is charged to the system, so requests are built inside it.
     """
 
-    @property
-    def description(self) -> str:
-        """Its version, and whether its calls include a network hop."""
+    # Its version, and whether its calls include a network hop.
+    description: str
+    # Search settings, from the least thorough. The default is "", and is not among them.
+    efforts: Sequence[str] = ()
+    effort = ""
+    server: Server
+
+    @abstractmethod
+    def add(self, rows: Rows) -> None:
+        """One write, as durable as the system can make it."""
 
     def store(self, batches: Sequence[Rows]) -> None:
-        """Returns once all are durable and indexed."""
+        """An import. It returns once all are written and indexed."""
+        for rows in batches:
+            self.add(rows)
 
+    @abstractmethod
     def count(self) -> int: ...
 
-    def search(self, vector: Vectors, limit: int) -> list[tuple[str, str]]:
-        """The ids and contents of the nearest by cosine."""
+    @abstractmethod
+    def search(self, query: Query) -> Hits:
+        """The best LIMIT, by cosine unless the query has text."""
 
-    def raise_effort(self) -> Iterator[str]:
-        """Each step makes searches more thorough from then on, and names its setting."""
+    def set_effort(self, effort: str) -> None:
+        self.effort = effort
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
 class Entry(NamedTuple):
-    # Imported only in its own trial, which for a peer has the packages of peers.txt.
+    # Imported only in its own worker, which for a peer has the packages of peers.txt.
     factory: str
-    peer: bool
+    peer: bool = False
+    hybrid: bool = True
+    # For a server: makes one more client, which only searches, from the server's address.
+    caller: str = ""
 
 
+_OURS, _CHROMA = f"{__name__}.memoryd", f"{__name__}.chroma"
 SYSTEMS = {
-    "memoryd": Entry("benchmarks.systems.memoryd:Memoryd", peer=False),
-    "memoryd-calls": Entry("benchmarks.systems.memoryd:MemorydCalls", peer=False),
-    "chroma": Entry("benchmarks.systems.chroma:Chroma", peer=True),
+    "memoryd": Entry(f"{_OURS}:Memoryd", caller=f"{_OURS}:ClientCaller"),
+    "memoryd-calls": Entry(f"{_OURS}:MemorydCalls", caller=f"{_OURS}:StubCaller"),
+    "memoryd-engine": Entry(f"{__name__}.engine:MemorydEngine"),
+    "lancedb": Entry(f"{__name__}.lance:Lance", peer=True),
+    "qdrant-edge": Entry(f"{__name__}.edge:Edge", peer=True, hybrid=False),
+    "chroma": Entry(f"{_CHROMA}:Chroma", peer=True, hybrid=False, caller=f"{_CHROMA}:Caller"),
 }
 
 
-def open_system(name: str, folder: Path, flags: list[str]) -> System:
-    system: System = pkgutil.resolve_name(SYSTEMS[name].factory)(folder, flags)
-    return system
+def name_of(label: str) -> str:
+    """A label is a system's name, and then any flags."""
+    return label.partition(" ")[0]

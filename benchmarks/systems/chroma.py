@@ -4,62 +4,67 @@ Set up as https://docs.trychroma.com/docs/collections/configure describes.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import chromadb
 
-from benchmarks.corpus import Rows, Vectors
-from benchmarks.servers import HOST, free_port, serving
+from benchmarks.corpus import LIMIT, Hits, Query, Rows
+from benchmarks.servers import HOST, Server
+from benchmarks.systems import System
 
-# The default is 100.
-_EF_SEARCH = (125, 150, 175, 200, 250, 300, 400, 600, 800, 1200, 1600)
+_DEFAULT_EF = 100
 
 
-class Chroma:
+class Caller:
+    def __init__(self, address: str) -> None:
+        host, port = address.split(":")
+        settings = chromadb.Settings(anonymized_telemetry=False)
+        self._client = chromadb.HttpClient(host, int(port), settings=settings)
+        self._collection = self._client.get_or_create_collection(
+            "memories", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
+        )
+
+    def search(self, query: Query) -> Hits:
+        where = None
+        if query.where:
+            label, values = query.where
+            where = {label: {"$in": values} if values[1:] else values[0]}
+        found = self._collection.query(
+            [query.vector], n_results=LIMIT, where=where, include=["documents", "distances"]
+        )
+        return list(zip(found["ids"][0], found["documents"][0], strict=True))
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class Chroma(Caller, System):
     description = f"Chroma {chromadb.__version__} server, over HTTP on loopback"
+    efforts = tuple(f"ef_search={ef}" for ef in (40, 60, 80, 120, 150, 200, 300, 500, 800))
 
     def __init__(self, folder: Path, flags: list[str]) -> None:
-        self._folder = folder
-        self._flags = flags
+        options = [f"--path={folder / 'data'}", f"--host={HOST}", "--port={port}", *flags]
+        self.server = Server([Path(sys.executable).with_name("chroma"), "run", *options], folder)
         self._start()
 
-    def store(self, batches: Sequence[Rows]) -> None:
-        for rows in batches:
-            self._collection.add(ids=rows.ids, documents=rows.texts, embeddings=rows.vectors)
+    def add(self, rows: Rows) -> None:
+        self._collection.add(rows.ids, rows.vectors, rows.labels, rows.texts)
 
     def count(self) -> int:
         return self._collection.count()
 
-    def search(self, vector: Vectors, limit: int) -> list[tuple[str, str]]:
-        found = self._collection.query(
-            query_embeddings=[vector], n_results=limit, include=["documents", "distances"]
-        )
-        return list(zip(found["ids"][0], found["documents"][0], strict=True))
-
-    def raise_effort(self) -> Iterator[str]:
-        for ef_search in _EF_SEARCH:
+    def set_effort(self, effort: str) -> None:
+        if effort != self.effort:
+            self.effort, ef_search = effort, int(effort.partition("=")[2] or _DEFAULT_EF)
             self._collection.modify(configuration={"hnsw": {"ef_search": ef_search}})
             # The server reads ef_search only when it loads the index.
             self.close()
             self._start()
-            yield f"ef_search={ef_search}"
 
     def close(self) -> None:
-        self._running.close()
+        super().close()
+        self.server.stop()
 
     def _start(self) -> None:
-        port = free_port()
-        chroma = Path(sys.executable).with_name("chroma")
-        options = [f"--path={self._folder / 'data'}", f"--host={HOST}", f"--port={port}"]
-        with ExitStack() as stack:
-            stack.enter_context(
-                serving([chroma, "run", *options, *self._flags], port, self._folder)
-            )
-            settings = chromadb.Settings(anonymized_telemetry=False)
-            client = chromadb.HttpClient(HOST, port, settings=settings)
-            self._collection = client.get_or_create_collection(
-                "memories", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
-            )
-            self._running = stack.pop_all()
+        self.server.start()
+        super().__init__(self.server.address)

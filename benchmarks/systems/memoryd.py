@@ -1,63 +1,127 @@
-"""A memoryd server with its default settings, through the Python client."""
+"""A memoryd server with its default settings, through the Python client or the raw stubs."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
-from benchmarks.corpus import Rows, Vectors
-from benchmarks.servers import HOST, free_port, serving
-from memoryd import Client, Memory
+import grpc
 
-# The tags and lengths of a memory and its three fields.
-_FRAME_BYTES = 10
+from benchmarks.corpus import LIMIT, Hits, Query, Rows
+from benchmarks.servers import memoryd_server
+from benchmarks.systems import System
+from memoryd import Client, Field, Filter, Memory
+from memoryd.v1.memory_service_pb2 import SearchRequest, SearchResponse
+from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
+
+NAME = f"memoryd {version('memoryd')}"
+# A first search may wait for a large index to be built.
+_TIMEOUT_SECONDS = 600
 
 
-class Memoryd:
-    description = f"memoryd {version('memoryd')} server, over gRPC on loopback"
-    _timeout = 60
+def memories_of(rows: Rows) -> Iterator[Memory]:
+    for id, text, vector, labels in zip(
+        rows.ids, rows.texts, rows.vectors, rows.labels, strict=True
+    ):
+        yield Memory(text, id=id, vector=vector, metadata=labels)
 
-    def __init__(self, folder: Path, flags: list[str]) -> None:
-        port = free_port()
-        memoryd = Path(sys.executable).with_name("memoryd")
-        options = [f"--data={folder / 'data'}", f"--listen={HOST}:{port}", *flags]
-        with ExitStack() as stack:
-            stack.enter_context(serving([memoryd, "serve", *options], port, folder))
-            self._client = stack.enter_context(Client(f"{HOST}:{port}", timeout=self._timeout))
-            # Also connects, as making a collection does for the peers.
-            if self.count():
-                raise ValueError("The benchmark needs an empty store.")
-            self._running = stack.pop_all()
 
-    def store(self, batches: Sequence[Rows]) -> None:
-        memories = (
-            Memory(text, id=id, vector=vector)
-            for rows in batches
-            for id, text, vector in zip(rows.ids, rows.texts, rows.vectors, strict=True)
+def request_of(query: Query) -> SearchRequest:
+    where = _filter(query)
+    return SearchRequest(
+        query=query.text,
+        vector=query.vector.tolist(),
+        filter=None if where is None else where.message,
+        limit=LIMIT,
+    )
+
+
+def hits_of(pages: Iterable[SearchResponse]) -> Hits:
+    return [(hit.memory.id, hit.memory.content) for page in pages for hit in page.hits]
+
+
+@contextmanager
+def watching(client: Client, filter: Filter | None = None) -> Iterator[Iterator[tuple[str, str]]]:
+    """Each event's kind and id. They end after a minute, so that a lost one is not waited for."""
+    with client.watch(filter) as watch:
+        patience = threading.Timer(60, watch.cancel)
+        patience.start()
+        try:
+            yield ((event.kind, event.id) for change in watch for event in change.events)
+        finally:
+            patience.cancel()
+
+
+def _filter(query: Query) -> Filter | None:
+    if not query.where:
+        return None
+    field, values = Field(f"metadata.{query.where.label}"), query.where.values
+    return field.one_of(values) if values[1:] else field == values[0]
+
+
+class ClientCaller:
+    def __init__(self, address: str) -> None:
+        self.client = Client(address, timeout=_TIMEOUT_SECONDS)
+        # Connects, as making a collection does for the peers.
+        self.client.get("none")
+
+    def search(self, query: Query) -> Hits:
+        hits = self.client.search(
+            query.text, vector=query.vector, filter=_filter(query), limit=LIMIT
         )
-        # The client cuts batches by bytes. The first one's size gives about as many as the peers'.
-        first = batches[0]
-        text_bytes = len("".join(first.ids + first.texts).encode())
-        batch_bytes = first.vectors.nbytes + text_bytes + _FRAME_BYTES * len(first)
-        self._client.upsert(memories, batch_bytes=batch_bytes)
-
-    def count(self) -> int:
-        return self._client.count()
-
-    def search(self, vector: Vectors, limit: int) -> list[tuple[str, str]]:
-        hits = self._client.search(vector=vector, limit=limit)
         return [(hit.memory.id, hit.memory.content) for hit in hits]
 
-    def raise_effort(self) -> Iterator[str]:
-        return iter(())
+    def close(self) -> None:
+        self.client.close()
+
+
+class StubCaller:
+    def __init__(self, address: str) -> None:
+        self._channel = grpc.insecure_channel(address)
+        self._stub = MemoryServiceStub(self._channel)
+
+    def search(self, query: Query, tenant: str = "") -> Hits:
+        headers = (("x-tenant-id", tenant),) if tenant else None
+        return hits_of(self._stub.Search(request_of(query), metadata=headers))
 
     def close(self) -> None:
-        self._running.close()
+        self._channel.close()
+
+
+class Memoryd(ClientCaller, System):
+    description = f"{NAME} server, over gRPC on loopback, through the Python client"
+
+    def __init__(self, folder: Path, flags: list[str]) -> None:
+        self.server = memoryd_server(folder, *flags)
+        self.start()
+        if self.count():
+            self.close()
+            raise ValueError("The benchmark needs an empty store.")
+
+    def start(self) -> None:
+        self.server.start()
+        super().__init__(self.server.address)
+        self.stub = StubCaller(self.server.address)
+
+    def add(self, rows: Rows) -> None:
+        self.client.commit(memories_of(rows))
+
+    def store(self, batches: Sequence[Rows]) -> None:
+        self.client.upsert(chain.from_iterable(map(memories_of, batches)))
+
+    def count(self) -> int:
+        return self.client.count()
+
+    def close(self) -> None:
+        super().close()
+        self.stub.close()
+        self.server.stop()
 
 
 class MemorydCalls(Memoryd):
-    """With a short timeout, the client makes a Search call for each search, as raw stubs do."""
+    description = f"{NAME} server, over gRPC on loopback, with a raw stub's Search call each"
 
-    description = f"{Memoryd.description}, with a call for each search"
-    _timeout = 10
+    def search(self, query: Query) -> Hits:
+        return self.stub.search(query)

@@ -1,0 +1,1 @@
+"""The kinds of work. Each takes an arena, and yields figures."""
