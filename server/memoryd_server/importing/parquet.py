@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet, types
 
+from memoryd_server.importing.archives import EXPANSION
 from memoryd_server.importing.columns import assign
 from memoryd_server.importing.rows import ROW_CHARACTERS, Row, Unreadable
 from memoryd_server.importing.settings import Settings
@@ -17,12 +18,21 @@ from memoryd_server.limits import MIB
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 8 * MIB
+_FREE_BYTES = 8 * MIB
 
 
 def read(file: IO[bytes], settings: Settings) -> Iterator[Row]:
     size, number = file.seek(0, io.SEEK_END), 0
     try:
-        table = parquet.ParquetFile(file, buffer_size=MIB, pre_buffer=False)
+        metadata = parquet.read_metadata(file)
+        _check_expansion(metadata, size)
+        table = parquet.ParquetFile(
+            file,
+            metadata=metadata,
+            read_dictionary=_repeating(metadata),
+            buffer_size=MIB,
+            pre_buffer=False,
+        )
         names, total = table.schema_arrow.names, table.metadata.num_rows
         vector_name = assign(names, settings).get("vector")
         for batch in table.iter_batches(_batch_rows(table.metadata), use_threads=False):
@@ -35,6 +45,28 @@ def read(file: IO[bytes], settings: Settings) -> Iterator[Row]:
                 yield Row(number, size * number // total, dict(zip(names, cells, strict=True)))
     except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise Unreadable(f"the file cannot be read as Parquet: {error}", number + 1) from None
+
+
+def _chunks(metadata: Any) -> list[Any]:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return [group.column(n) for group in groups for n in range(group.num_columns)]
+
+
+def _check_expansion(metadata: Any, size: int) -> None:
+    # A run of equal numbers takes no room either.
+    unpacked = sum(max(c.total_uncompressed_size, c.num_values) for c in _chunks(metadata))
+    if unpacked > _FREE_BYTES + EXPANSION * size:
+        raise Unreadable(f"the file expands to over {EXPANSION} times its size")
+
+
+def _repeating(metadata: Any) -> list[str]:
+    """The columns of text in which a few bits can stand for a long value."""
+    chunks = _chunks(metadata)
+    coded = {c.path_in_schema for c in chunks if c.has_dictionary_page}
+    # Reading mostly distinct values as a dictionary takes three times as long.
+    coded -= {c.path_in_schema for c in chunks if c.total_uncompressed_size > _BATCH_BYTES}
+    kinds = metadata.schema.to_arrow_schema()
+    return [f.name for f in kinds if f.name in coded and f.type in (pa.string(), pa.binary())]
 
 
 def _batch_rows(metadata: Any) -> int:
@@ -60,6 +92,11 @@ def _vectors(column: Any) -> Sequence[Any]:
 def _values(column: Any) -> Sequence[Any]:
     """The cells, as JSON would hold them."""
     kind = column.type
+    if types.is_dictionary(kind):
+        # Rows with the same value share one object.
+        used = column.indices.dictionary_encode(null_encoding="encode")
+        distinct = _values(column.dictionary.take(used.dictionary))
+        return [distinct[place] for place in used.indices.to_numpy().tolist()]
     if types.is_timestamp(kind):
         # Text keeps the nanoseconds, which a datetime cannot.
         times = column.cast(pa.timestamp(kind.unit)).cast(pa.string()).to_pylist()
