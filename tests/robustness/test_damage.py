@@ -5,14 +5,17 @@ import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import grpc
 import pytest
+from structlog.testing import capture_logs
 
 from memoryd_conformance.api import Api, ids, memory, refused
 from memoryd_conformance.process import ServerProcess, StartFailed
 from memoryd_server.errors import SetupError
 from memoryd_server.stores import sqlite
+from robustness.noise import mutated
 from robustness.samples import furnish
 from support.operating import connect, serving, until
 
@@ -40,7 +43,10 @@ def originals(tmp_path_factory):
         held = seen(api)
         server.kill()
         shutil.copytree(server.data, folder / "killed")
-        server.start().stop()
+        server.start()
+        # This loads the index, so that the stop leaves its files.
+        api.search("hay")
+        server.stop()
     return folder, held
 
 
@@ -249,3 +255,21 @@ def test_random_damage_is_reported_or_harmless(copy, originals, rounds, seed):
         outcomes[outcome] += 1
     print(outcomes)
     assert outcomes["refused"] + outcomes["DATA_LOSS"] > outcomes["harmless"] / 4
+
+
+def test_random_damage_to_the_index_files_changes_no_answer(copy, originals, rounds, seed):
+    rng = random.Random(seed)
+    with serving(copy("stopped")) as (_, tenant):
+        nearest = tenant().search(vector=[1, 0], limit=1000)
+    with capture_logs() as events:
+        for _ in range(rounds(15)):
+            data = copy("stopped")
+            file = rng.choice(sorted(data.glob("index/*/*/*"), key=lambda path: path.suffix))
+            if rng.random() < 0.2:
+                file.unlink()
+            else:
+                edit(file, partial(mutated, rng))
+            with serving(data) as (_, tenant):
+                assert tenant().search(vector=[1, 0], limit=1000) == nearest
+                assert seen(tenant()) == originals[1]
+    assert "index checkpoint discarded" in {event["event"] for event in events}
