@@ -39,7 +39,8 @@ def make_ids(chance: random.Random, count: int) -> list[str]:
 
 
 def unit(vectors: Vectors) -> Vectors:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    lengths: Vectors = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / lengths
 
 
 class Where(NamedTuple):

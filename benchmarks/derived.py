@@ -27,7 +27,7 @@ def blends(rows: Rows, count: int, seed: int = 1) -> Rows:
     heads = [" ".join(each[: len(each) // 2 + 1]) for each in words]
     tails = [" ".join(each[len(each) // 2 + 1 :]) for each in words]
     texts = [f"{heads[first]} {tails[second]}" for first, second in pairs.tolist()]
-    return Rows(make_ids(random.Random(seed), count), texts, vectors)
+    return Rows(make_ids(random.Random(f"blends {seed}"), count), texts, vectors)
 
 
 def variants(queries: Rows, count: int, seed: int) -> list[Query]:

@@ -61,7 +61,7 @@ def _panel(axes: Axes, figures: list[Figure]) -> None:
     is_rate = shown[0].unit == RATE
     for each in shown:
         name = name_of(each.system)
-        style = _style(_PEER if SYSTEMS[name].peer else _OURS, bool(SYSTEMS[name].caller))
+        style = _style(_PEER if SYSTEMS[name].peer else _OURS, bool(SYSTEMS[name].searcher))
         bar = axes.barh(each.system.replace(name, _NAMES[name], 1), each.value, 0.7, **style)
         text = f"{each.value:,.0f}" if is_rate else f"{each.value:.2f}"
         axes.bar_label(

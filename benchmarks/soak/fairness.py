@@ -11,7 +11,7 @@ from benchmarks.arena import Arena, announce
 from benchmarks.corpus import LIMIT, Corpus, Rows
 from benchmarks.figures import RATE, Figure
 from benchmarks.servers import Server
-from benchmarks.systems.memoryd import ClientCaller
+from benchmarks.systems.memoryd import ClientSearcher
 from benchmarks.workers import Worker
 from memoryd import Client, Memory
 
@@ -30,7 +30,7 @@ def measure(arena: Arena, server: Server, corpus: Corpus) -> Iterator[Figure]:
     spaces = {kind: quiet.with_options(space=kind) for kind in KINDS}
     spaces["vector"].upsert(_memories(rows, "vector", len(rows)))
     spaces["text"].upsert(_memories(rows, "text", min(len(rows), _TEXT_MEMORIES)))
-    factory = f"{ClientCaller.__module__}:ClientCaller"
+    factory = f"{ClientSearcher.__module__}:ClientSearcher"
     busy = arena.enter_context(Worker(Path(sys.executable), factory, server.address))
     others, seeds = derived.blends(rows, len(rows)), count()
 
@@ -72,9 +72,9 @@ def _memories(rows: Rows, kind: str, size: int = sys.maxsize) -> Iterator[Memory
         yield Memory(f"{rows.texts[place]} ({number // len(rows)})", vector=vector)
 
 
-def _import(caller: ClientCaller, rows: Rows, kind: str, until: float) -> float:
+def _import(busy: ClientSearcher, rows: Rows, kind: str, until: float) -> float:
     """Returns its rate, once the server has nothing left to do for it."""
-    client, start = caller.client.with_options(tenant="busy", space=kind), time.monotonic()
+    client, start = busy.client.with_options(tenant="busy", space=kind), time.monotonic()
     memories = _memories(rows, kind)
     stored = client.upsert(takewhile(lambda _: time.monotonic() < until, memories)).count
     client.search(rows.texts[0])

@@ -50,17 +50,17 @@ class Entry(NamedTuple):
     peer: bool = False
     hybrid: bool = True
     # For a server: makes one more client, which only searches, from the server's address.
-    caller: str = ""
+    searcher: str = ""
 
 
 _OURS, _CHROMA = f"{__name__}.memoryd", f"{__name__}.chroma"
 SYSTEMS = {
-    "memoryd": Entry(f"{_OURS}:Memoryd", caller=f"{_OURS}:ClientCaller"),
-    "memoryd-calls": Entry(f"{_OURS}:MemorydCalls", caller=f"{_OURS}:StubCaller"),
+    "memoryd": Entry(f"{_OURS}:Memoryd", searcher=f"{_OURS}:ClientSearcher"),
+    "memoryd-calls": Entry(f"{_OURS}:MemorydCalls", searcher=f"{_OURS}:StubSearcher"),
     "memoryd-engine": Entry(f"{__name__}.engine:MemorydEngine"),
     "lancedb": Entry(f"{__name__}.lance:Lance", peer=True),
     "qdrant-edge": Entry(f"{__name__}.edge:Edge", peer=True, hybrid=False),
-    "chroma": Entry(f"{_CHROMA}:Chroma", peer=True, hybrid=False, caller=f"{_CHROMA}:Caller"),
+    "chroma": Entry(f"{_CHROMA}:Chroma", peer=True, hybrid=False, searcher=f"{_CHROMA}:Searcher"),
 }
 
 

@@ -15,7 +15,7 @@ from benchmarks.systems import System
 _DEFAULT_EF = 100
 
 
-class Caller:
+class Searcher:
     def __init__(self, address: str) -> None:
         host, port = address.split(":")
         settings = chromadb.Settings(anonymized_telemetry=False)
@@ -38,7 +38,7 @@ class Caller:
         self._client.close()
 
 
-class Chroma(Caller, System):
+class Chroma(Searcher, System):
     description = f"Chroma {chromadb.__version__} server, over HTTP on loopback"
     efforts = tuple(f"ef_search={ef}" for ef in (40, 60, 80, 120, 150, 200, 300, 500, 800))
 

@@ -9,9 +9,10 @@ from benchmarks.systems.memoryd import NAME, hits_of, memories_of, request_of
 from memoryd.memories import encode_memory
 from memoryd.v1.memory_service_pb2 import DescribeRequest, UpsertRequest
 from memoryd_server import factory, logs
+from memoryd_server.model.callers import Caller
 from memoryd_server.settings import Settings
 
-_TENANT = "default"
+_CALLER = Caller("default")
 
 
 class MemorydEngine(System):
@@ -26,13 +27,13 @@ class MemorydEngine(System):
 
     def add(self, rows: Rows) -> None:
         request = UpsertRequest(memories=map(encode_memory, memories_of(rows)))
-        self._engine.writes.upsert(_TENANT, request).commit()
+        self._engine.writes.upsert(_CALLER, request).commit()
 
     def count(self) -> int:
-        return self._engine.reads.describe(_TENANT, DescribeRequest()).count
+        return self._engine.reads.describe(_CALLER, DescribeRequest()).count
 
     def search(self, query: Query) -> Hits:
-        return hits_of(self._engine.search.pages(_TENANT, request_of(query)))
+        return hits_of(self._engine.search.pages(_CALLER, request_of(query)))
 
     def close(self) -> None:
         self._running.close()

@@ -30,7 +30,8 @@ class Lance(System):
 
     def __init__(self, folder: Path, flags: list[str]) -> None:
         (kind,) = flags or ["IvfRq"]
-        self.description = f"LanceDB {lancedb.__version__} with {kind}, in process: no network hop"
+        name = f"LanceDB {lancedb.__version__} with {kind}"
+        self.description = f"{name}, in process: no network hop. It does not sync its writes"
         self._vector_index = getattr(index, kind)(distance_type="cosine")
         self._database = lancedb.connect(folder)
 

@@ -61,7 +61,7 @@ def _filter(query: Query) -> Filter | None:
     return field.one_of(values) if values[1:] else field == values[0]
 
 
-class ClientCaller:
+class ClientSearcher:
     def __init__(self, address: str) -> None:
         self.client = Client(address, timeout=_TIMEOUT_SECONDS)
         # Connects, as making a collection does for the peers.
@@ -77,7 +77,7 @@ class ClientCaller:
         self.client.close()
 
 
-class StubCaller:
+class StubSearcher:
     def __init__(self, address: str) -> None:
         self._channel = grpc.insecure_channel(address)
         self._stub = MemoryServiceStub(self._channel)
@@ -90,7 +90,7 @@ class StubCaller:
         self._channel.close()
 
 
-class Memoryd(ClientCaller, System):
+class Memoryd(ClientSearcher, System):
     description = f"{NAME} server, over gRPC on loopback, through the Python client"
 
     def __init__(self, folder: Path, flags: list[str]) -> None:
@@ -103,7 +103,7 @@ class Memoryd(ClientCaller, System):
     def start(self) -> None:
         self.server.start()
         super().__init__(self.server.address)
-        self.stub = StubCaller(self.server.address)
+        self.stub = StubSearcher(self.server.address)
 
     def add(self, rows: Rows) -> None:
         self.client.commit(memories_of(rows))

@@ -38,7 +38,7 @@ def measure(arena: Arena, corpus: Corpus, work: set[str]) -> Iterator[Figure]:
     if work & {"search", "filters", "hybrid", "throughput"}:
         yield from _searches(arena, contestants, work)
     if "throughput" in work:
-        yield from throughput(arena, [each for each in contestants if each.entry.caller])
+        yield from throughput(arena, [each for each in contestants if each.entry.searcher])
     if "command" in work:
         for each in ours:
             yield from _command(each)

@@ -29,7 +29,7 @@ class _Load:
         warm_ups = contestant.corpus.warm_ups[:20].queries()
 
         def connect(_: int) -> Worker:
-            client = Worker(contestant.python, contestant.entry.caller, address)
+            client = Worker(contestant.python, contestant.entry.searcher, address)
             arena.enter_context(client)(tasks.search_from, 0, 1, warm_ups)
             return client
 
