@@ -16,7 +16,7 @@ class System(ABC):
 
     # Its version, and whether its calls include a network hop.
     description: str
-    # Search settings, from the least thorough. The default is "", and is not among them.
+    # Search settings, from the least thorough. "" stands for the default.
     efforts: Sequence[str] = ()
     effort = ""
     server: Server

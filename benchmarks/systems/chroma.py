@@ -40,10 +40,11 @@ class Searcher:
 
 class Chroma(Searcher, System):
     description = f"Chroma {chromadb.__version__} server, over HTTP on loopback"
-    efforts = tuple(f"ef_search={ef}" for ef in (40, 60, 80, 120, 150, 200, 300, 500, 800))
+    efforts = tuple(f"ef_search={ef}" for ef in (40, 60, 80, 100, 120, 150, 200, 300, 500, 800))
 
     def __init__(self, folder: Path, flags: list[str]) -> None:
         options = [f"--path={folder / 'data'}", f"--host={HOST}", "--port={port}", *flags]
+        self._ef_search = _DEFAULT_EF
         self.server = Server([Path(sys.executable).with_name("chroma"), "run", *options], folder)
         self._start()
 
@@ -54,8 +55,9 @@ class Chroma(Searcher, System):
         return self._collection.count()
 
     def set_effort(self, effort: str) -> None:
-        if effort != self.effort:
-            self.effort, ef_search = effort, int(effort.partition("=")[2] or _DEFAULT_EF)
+        ef_search = int(effort.partition("=")[2] or _DEFAULT_EF)
+        if ef_search != self._ef_search:
+            self._ef_search = ef_search
             self._collection.modify(configuration={"hnsw": {"ef_search": ef_search}})
             # The server reads ef_search only when it loads the index.
             self.close()
