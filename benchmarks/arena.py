@@ -119,7 +119,7 @@ class Arena(ExitStack):
 
     def _open(self, label: str, entry: Entry, corpus: Corpus, *arguments: object) -> Contestant:
         python = self.options.peers if entry.peer else Path(sys.executable)
-        worker = self.enter_context(Worker(python, entry.factory, self.folder(), *arguments))
-        contestant = Contestant(label, entry, python, worker, corpus)
+        worker = Worker(python, entry.factory, self.folder(), *arguments, **entry.variables)
+        contestant = Contestant(label, entry, python, self.enter_context(worker), corpus)
         self.descriptions[label] = contestant.get("description")
         return contestant

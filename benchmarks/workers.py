@@ -11,17 +11,20 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
+from benchmarks.servers import environment
+
 
 class Worker:
     """Makes its subject with `factory`, given as "module:name", and closes it at the end."""
 
-    def __init__(self, python: Path, factory: str, *arguments: object) -> None:
+    def __init__(self, python: Path, factory: str, *arguments: object, **variables: str) -> None:
         self._factory = factory
         self._pipe, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 [python.absolute(), "-m", __name__, str(theirs.fileno())],
                 cwd=Path(__file__).parent.parent,
+                env=environment() | variables,
                 pass_fds=[theirs.fileno()],
             )
         self._pipe.send((factory, arguments))
@@ -39,7 +42,7 @@ class Worker:
         self.begin(task, *arguments)
         return self.result()
 
-    def begin(self, task: Callable[..., Any], *arguments: object) -> None:
+    def begin(self, task: Callable[..., Any], *arguments: object, **variables: str) -> None:
         self._pipe.send((task, arguments))
 
     def result(self) -> Any:

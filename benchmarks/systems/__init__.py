@@ -1,7 +1,7 @@
 """The systems that can be measured. A new one is a module here and a line in SYSTEMS."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from benchmarks.corpus import Hits, Query, Rows
@@ -51,14 +51,20 @@ class Entry(NamedTuple):
     hybrid: bool = True
     # For a server: makes one more client, which only searches, from the server's address.
     searcher: str = ""
+    # For its worker's environment.
+    variables: Mapping[str, str] = {}
 
 
 _OURS, _CHROMA = f"{__name__}.memoryd", f"{__name__}.chroma"
+# As `memoryd serve` sets them.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Otherwise each hybrid search that selects columns pays for two warnings.
+_NO_WARNINGS = {"LANCEDB_LOG": "error"}
 SYSTEMS = {
     "memoryd": Entry(f"{_OURS}:Memoryd", searcher=f"{_OURS}:ClientSearcher"),
     "memoryd-calls": Entry(f"{_OURS}:MemorydCalls", searcher=f"{_OURS}:StubSearcher"),
-    "memoryd-engine": Entry(f"{__name__}.engine:MemorydEngine"),
-    "lancedb": Entry(f"{__name__}.lance:Lance", peer=True),
+    "memoryd-engine": Entry(f"{__name__}.engine:MemorydEngine", variables=_ONE_THREAD),
+    "lancedb": Entry(f"{__name__}.lance:Lance", peer=True, variables=_NO_WARNINGS),
     "qdrant-edge": Entry(f"{__name__}.edge:Edge", peer=True, hybrid=False),
     "chroma": Entry(f"{_CHROMA}:Chroma", peer=True, hybrid=False, searcher=f"{_CHROMA}:Searcher"),
 }

@@ -4,12 +4,8 @@ Set up as https://docs.lancedb.com/performance and its pages on indexing describ
 into an empty table, IVF_RQ since searches have filters, and bitmaps for labels with few values.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-
-# Otherwise each hybrid search that selects columns pays for two warnings.
-os.environ["LANCEDB_LOG"] = "error"
 
 import lancedb
 import pyarrow as pa
