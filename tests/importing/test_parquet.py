@@ -6,9 +6,6 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from memoryd_server.importing import parquet as reader
-from memoryd_server.importing.settings import Settings
-
 
 def written(**columns):
     file = io.BytesIO()
@@ -55,14 +52,7 @@ def test_a_file_that_is_cut_short_is_reported(read):
     assert "Parquet" in read(written(content=["x"])[:-10]).problems[1]
 
 
-def test_a_long_value_that_rows_repeat_is_held_once():
-    text = ["long", None, "long"]
-    rows = list(reader.read(io.BytesIO(written(text=text)), Settings(print)))
-    first, second, third = (row.record["text"] for row in rows)
-    assert (first, second, first is third) == ("long", None, True)
-
-
 def test_a_file_that_expands_too_far_is_refused(read):
-    count = 10_000_000
-    zeros = pa.ListArray.from_arrays([0, count], pa.repeat(pa.scalar(0, pa.int8()), count))
-    assert "250 times" in read(written(text=["x"], numbers=zeros)).problems[0]
+    file = io.BytesIO()
+    parquet.write_table(pa.table({"text": ["x" * 10_000_000]}), file, compression="zstd")
+    assert "250 times" in read(file.getvalue()).problems[0]

@@ -10,6 +10,7 @@ import tarfile
 import zipfile
 from collections import Counter
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pyarrow as pa
@@ -111,3 +112,14 @@ def test_no_file_breaks_an_import(tmp_path, client, capsys, rounds, seed, dry_ru
         capsys.readouterr()
     print(dict(counts))
     assert min(counts.values()) > counts.total() / 10
+
+
+@pytest.mark.parametrize(("pack", "last"), [(zipped, 100), (as_parquet, 500)])
+def test_no_byte_of_a_files_directory_breaks_an_import(tmp_path, pack, last):
+    data, path, settings = pack(SAMPLES[0]), tmp_path / "rows", Settings(lambda _: None)
+    problems = 0
+    for place, byte in product(range(len(data) - last, len(data)), (0, 0xFF)):
+        path.write_bytes(data[:place] + bytes([byte]) + data[place + 1 :])
+        entries = read_entries(find_inputs([str(path)], settings), settings)
+        problems += sum(bool(entry.row.problem) for entry in entries)
+    assert problems > last / 4

@@ -39,6 +39,8 @@ _CODECS: dict[bytes, Callable[[Any], Any]] = {
 _DAMAGE = (
     *(OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError),
     *(zipfile.BadZipFile, tarfile.TarError),
+    # zipfile raises these for a damaged name, offset or version.
+    *(ValueError, IndexError, NotImplementedError),
 )
 _DATA_NAME = re.compile(
     r"\.(jsonl?|ndjson|csv|tsv|parquet|zip|tar|tgz)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE

@@ -16,7 +16,8 @@ from memoryd_server.importing.rows import ROW_CHARACTERS, Row, Unreadable
 from memoryd_server.importing.settings import Settings
 from memoryd_server.limits import MIB
 
-_BATCH_ROWS = 1024
+# Few, since a file's sizes do not show a long value that its rows repeat.
+_BATCH_ROWS = 128
 _BATCH_BYTES = 8 * MIB
 _FREE_BYTES = 8 * MIB
 
@@ -24,15 +25,8 @@ _FREE_BYTES = 8 * MIB
 def read(file: IO[bytes], settings: Settings) -> Iterator[Row]:
     size, number = file.seek(0, io.SEEK_END), 0
     try:
-        metadata = parquet.read_metadata(file)
-        _check_expansion(metadata, size)
-        table = parquet.ParquetFile(
-            file,
-            metadata=metadata,
-            read_dictionary=_repeating(metadata),
-            buffer_size=MIB,
-            pre_buffer=False,
-        )
+        table = parquet.ParquetFile(file, buffer_size=MIB, pre_buffer=False)
+        _check_expansion(table.metadata, size)
         names, total = table.schema_arrow.names, table.metadata.num_rows
         vector_name = assign(names, settings).get("vector")
         for batch in table.iter_batches(_batch_rows(table.metadata), use_threads=False):
@@ -42,35 +36,28 @@ def read(file: IO[bytes], settings: Settings) -> Iterator[Row]:
             ]
             for cells in zip(*columns, strict=True):
                 number += 1
-                yield Row(number, size * number // total, dict(zip(names, cells, strict=True)))
+                yield Row(
+                    number,
+                    size * number // max(total, number),
+                    dict(zip(names, cells, strict=True)),
+                )
     except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise Unreadable(f"the file cannot be read as Parquet: {error}", number + 1) from None
 
 
-def _chunks(metadata: Any) -> list[Any]:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return [group.column(n) for group in groups for n in range(group.num_columns)]
+def _groups(metadata: Any) -> list[Any]:
+    """Never ask one for a column: if that is damaged, pyarrow aborts the process."""
+    return list(map(metadata.row_group, range(metadata.num_row_groups)))
 
 
 def _check_expansion(metadata: Any, size: int) -> None:
-    # A run of equal numbers takes no room either.
-    unpacked = sum(max(c.total_uncompressed_size, c.num_values) for c in _chunks(metadata))
+    unpacked = sum(max(each.total_byte_size, each.num_rows) for each in _groups(metadata))
     if unpacked > _FREE_BYTES + EXPANSION * size:
         raise Unreadable(f"the file expands to over {EXPANSION} times its size")
 
 
-def _repeating(metadata: Any) -> list[str]:
-    """The columns of text in which a few bits can stand for a long value."""
-    chunks = _chunks(metadata)
-    coded = {c.path_in_schema for c in chunks if c.has_dictionary_page}
-    # Reading mostly distinct values as a dictionary takes three times as long.
-    coded -= {c.path_in_schema for c in chunks if c.total_uncompressed_size > _BATCH_BYTES}
-    kinds = metadata.schema.to_arrow_schema()
-    return [f.name for f in kinds if f.name in coded and f.type in (pa.string(), pa.binary())]
-
-
 def _batch_rows(metadata: Any) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    groups = _groups(metadata)
     row_bytes = max((each.total_byte_size // (each.num_rows or 1) for each in groups), default=0)
     if row_bytes > ROW_CHARACTERS:
         raise Unreadable(f"its rows are larger than {ROW_CHARACTERS:,} bytes")
@@ -82,7 +69,9 @@ def _vectors(column: Any) -> Sequence[Any]:
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     if not (is_list and types.is_floating(kind.value_type)) or column.null_count:
         return _values(column)
-    numbers = column.flatten().to_numpy(zero_copy_only=False).astype("<f4", copy=False)
+    # A number that is too large becomes infinity, for which its row is refused.
+    with np.errstate(over="ignore"):
+        numbers = column.flatten().to_numpy(zero_copy_only=False).astype("<f4", copy=False)
     if types.is_fixed_size_list(kind):
         return list(numbers.reshape(len(column), kind.list_size))
     edges = np.asarray(column.offsets) - column.offsets[0].as_py()
@@ -92,11 +81,6 @@ def _vectors(column: Any) -> Sequence[Any]:
 def _values(column: Any) -> Sequence[Any]:
     """The cells, as JSON would hold them."""
     kind = column.type
-    if types.is_dictionary(kind):
-        # Rows with the same value share one object.
-        used = column.indices.dictionary_encode(null_encoding="encode")
-        distinct = _values(column.dictionary.take(used.dictionary))
-        return [distinct[place] for place in used.indices.to_numpy().tolist()]
     if types.is_timestamp(kind):
         # Text keeps the nanoseconds, which a datetime cannot.
         times = column.cast(pa.timestamp(kind.unit)).cast(pa.string()).to_pylist()
