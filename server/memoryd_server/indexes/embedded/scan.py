@@ -17,16 +17,20 @@ Codes = NDArray[np.uint8]
 
 # Up to this many numbers in all, an exact scan is as quick as the codes.
 _EXACT_NUMBERS = 1 << 21
-# Picking rows out costs more than running through them.
-_PICKED_NUMBERS = _EXACT_NUMBERS // 8
+# A filter that keeps so few numbers, or so small a share, has its rows scored exactly.
+_PICKED_NUMBERS = _EXACT_NUMBERS // 4
+_PICKED_SHARE = 0.025
+# From this share on, a deeper scan of all rows costs less than one that asks the filter of each.
+_SIFTED_SHARE = 0.06
 _NUMBERS_PER_CODE = 4
 _TRAINING_ROWS = 2048
 _FEWEST_TRAINING_ROWS = 128
 # The newest rows are scanned exactly until there are enough to be worth packing.
 _LONGEST_TAIL = 32
-_FIRST_DEPTH = 128
-# The share of hits that a search may expect to miss.
-_MISSED_SHARE = 0.01
+_LEAST_DEPTH = 72
+_DEPTH_A_HIT = 5
+# The share of hits that any one search may expect to miss. Most expect far fewer.
+_MISSED_SHARE = 0.02
 # Vectors have drifted if their codes' squared error is this many times that of the training's.
 _DRIFTED_ERROR = 1.3
 _JUDGED_ROWS = 32
@@ -100,38 +104,51 @@ class Scan:
         self, vectors: Vectors, allowed: Chosen, vector: Floats, limit: int
     ) -> tuple[Rows, Floats]:
         """As `exactly`, though it may miss a few."""
-        coded, depth = self._count, max(_FIRST_DEPTH, 5 * limit)
-        while depth < allowed.count // 4 and allowed.count * len(vector) > _PICKED_NUMBERS:
-            rows, rough = self._rough(allowed, vector, depth)
-            exact = vectors.take(rows) @ vector
-            if len(rows) < depth or _settled(rough, exact, limit):
+        coded, count = self._count, allowed.count
+        if count * len(vector) <= _PICKED_NUMBERS or count <= _PICKED_SHARE * coded:
+            return exactly(vectors, allowed, vector)
+        # The more rows there are, the more of them the codes' errors put ahead of a hit.
+        depth = max(_LEAST_DEPTH, round(count**0.6 / 8)) + _DEPTH_A_HIT * max(limit - 10, 0)
+        while depth < count // 4:
+            rows, distances = self._rough(allowed, vector, depth)
+            if len(rows) <= limit:
+                break
+            exact = vectors.scores_at(rows, vector)
+            if _settled(distances, exact, limit):
                 if coded == len(allowed.mask):
                     return rows, exact
                 tail = coded + allowed.mask[coded:].nonzero()[0]
-                return np.append(rows, tail), np.append(exact, vectors.take(tail) @ vector)
+                late = vectors.scores_at(tail, vector)
+                return np.concatenate((rows, tail)), np.concatenate((exact, late))
             depth *= 4
         return exactly(vectors, allowed, vector)
 
     def _rough(self, allowed: Chosen, vector: Floats, depth: int) -> tuple[Rows, Floats]:
-        options = None
-        if not allowed.everything:
-            bits = allowed.bits
-            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-            options = faiss.SearchParameters()
-            options.sel = selector
-        distances, rows = self._packed.search(_padded(vector[None]), depth, params=options)
-        found = rows[0] >= 0
-        return rows[0][found], 1 - distances[0][found] / 2
+        """About `depth` allowed rows, nearest first, with their codes' squared distances."""
+        share, padded = allowed.count / len(allowed.mask), _padded(vector[None])
+        if share >= _SIFTED_SHARE:
+            distances, rows = self._packed.search(padded, min(round(depth / share), self._count))
+            if allowed.everything and rows.item(-1) >= 0:
+                return rows[0], distances[0]
+            found = (allowed.mask.take(rows[0]) & (rows[0] >= 0)).nonzero()[0]
+            # Fewer mean that the filter and the query are of different topics.
+            if len(found) >= depth * 2 // 3:
+                return rows.take(found), distances.take(found)
+        bits, options = allowed.bits, faiss.SearchParameters()
+        selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        options.sel = selector
+        distances, rows = self._packed.search(padded, depth, params=options)
+        found = (rows[0] >= 0).nonzero()[0]
+        return rows.take(found), distances.take(found)
 
 
 def exactly(vectors: Vectors, allowed: Chosen, vector: Floats) -> tuple[Rows, Floats]:
     """Allowed places in any order, among them the nearest, with their exact scores."""
     rows = allowed.rows
-    if len(rows) * 4 >= len(allowed.mask):
-        return rows, vectors.scores(0, len(allowed.mask), vector).take(rows)
-    step = max(_PICKED_NUMBERS // len(vector), 1)
-    each = [vectors.take(rows[i : i + step]) @ vector for i in range(0, len(rows), step)]
-    return rows, np.concatenate(each)
+    if len(rows) * 2 < len(allowed.mask):
+        return rows, vectors.scores_at(rows, vector)
+    scores = vectors.scores(len(allowed.mask), vector)
+    return rows, scores if allowed.everything else scores.take(rows)
 
 
 def _quantiser(size: int) -> Any:
@@ -139,30 +156,35 @@ def _quantiser(size: int) -> Any:
     return faiss.IndexPQ(size, size // _NUMBERS_PER_CODE, 4, faiss.METRIC_L2)
 
 
-def _settled(rough: Floats, exact: Floats, limit: int) -> bool:
+def _settled(distances: Floats, exact: Floats, limit: int) -> bool:
     """Whether few unscored rows would beat a hit, going by the scored ones.
 
     The codes' errors are taken to be normal, and rows to grow exponentially more numerous as the
     rough score falls. Data that the codes serve badly is so searched deeper, or exactly.
     """
-    last_hit = np.partition(exact, -limit).item(-limit)
+    count, ordered = len(exact), exact.copy()
+    ordered.partition(-limit)
+    last_hit = ordered.item(-limit)
     # Inside a tight cluster the codes tell nothing, and hits turn up as late as early.
-    if exact[len(exact) * 3 // 5 :].max() >= last_hit:
+    if np.count_nonzero(exact[count * 3 // 5 :] >= last_hit) > limit // 16:
         return False
-    errors = exact - rough
-    bias = errors.sum() / len(errors)
+    # The rough score is minus half the distance, but for a constant. Unscored rows will err as
+    # the later ones do, and less than the nearest.
+    errors = distances[count // 4 :] * 0.5
+    errors += exact[count // 4 :]
+    bias = float(np.add.reduce(errors)) / len(errors)
     errors -= bias
-    spread = math.sqrt(errors @ errors / len(errors)) + 1e-9
+    spread = math.sqrt(float(errors.dot(errors)) / len(errors)) + 1e-9
+    half, edge, last = (distances.item(at) / -2 for at in (count // 2, count * 7 // 10, -1))
     # Both in standard deviations of the error.
-    margin = (last_hit - rough.item(-1) - bias) / spread
+    margin = (last_hit - last - bias) / spread
     # How far the rough score falls as the rows double: overall, or at the edge of a cluster.
-    half, edge = rough.item(len(rough) // 2), rough.item(len(rough) * 7 // 10)
-    doubling = min(half - rough.item(-1), 2 * (edge - rough.item(-1))) / spread
+    doubling = min(half - last, 2 * (edge - last)) / spread
     if doubling < 0.05 or margin <= 0:
         return False
     growth = math.log(2) / doubling
     reach = math.exp(growth * (growth / 2 - margin)) * _above(margin - growth) - _above(margin)
-    return len(rough) * reach < _MISSED_SHARE * limit
+    return count * reach < _MISSED_SHARE * limit
 
 
 def _above(deviations: float) -> float:

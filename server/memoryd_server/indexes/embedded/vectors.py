@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+import faiss
 import numpy as np
 import structlog
 
@@ -93,9 +94,23 @@ class Vectors:
             for place in range(max(start, first), last, step):
                 yield place, half[place - first : min(place + step, last) - first]
 
-    def scores(self, start: int, end: int, vector: Floats) -> Floats:
-        each = [units @ vector for _, units in self.stretches(start, end)]
+    def scores(self, count: int, vector: Floats) -> Floats:
+        """Of the first so many."""
+        each = [units @ vector for _, units in self.stretches(0, count)]
         return each[0] if len(each) == 1 else np.concatenate(each)
+
+    def scores_at(self, places: Rows, vector: Floats) -> Floats:
+        mapped, newest = self._halves
+        if not len(mapped):
+            return _products(newest.values, places, vector)
+        late = (places >= len(mapped)).nonzero()[0]
+        if not len(late):
+            return _products(mapped, places, vector)
+        early = places.copy()
+        early[late] = 0
+        scores = _products(mapped, early, vector)
+        scores[late] = _products(newest.values, places.take(late) - len(mapped), vector)
+        return scores
 
     def extend(self, units: Floats) -> None:
         if len(units):
@@ -159,3 +174,14 @@ class Vectors:
                     pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ)
                 self._room = np.frombuffer(pages, np.float32).reshape(-1, self.size)
             self._halves = _Halves(self._room[:count], Column(self._room[:0].copy()))
+
+
+def _products(units: Floats, places: Rows, vector: Floats) -> Floats:
+    """Without copying the rows out first. Faiss checks nothing: the places must be in range."""
+    size = units.shape[1]
+    assert vector.shape == (size,)
+    scores, ids = np.empty(len(places), np.float32), np.ascontiguousarray(places, np.int64)
+    vector = np.ascontiguousarray(vector, np.float32)
+    pointers = map(faiss.swig_ptr, (scores, vector, units, ids))
+    faiss.fvec_inner_products_by_idx(*pointers, size, 1, len(ids))
+    return scores
