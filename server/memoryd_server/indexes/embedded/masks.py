@@ -86,9 +86,12 @@ class Masks:
                 )
             else:
                 rest, last = test, table["alive"]
-            chosen = Chosen(
-                query.evaluate(rest, len(table), lambda leaf: _leaf(table, leaf)) & last
-            )
+            if rest == query.EVERYTHING:
+                chosen = Chosen(last.copy())
+            else:
+                mask = query.evaluate(rest, len(table), lambda leaf: _leaf(table, leaf))
+                mask &= last
+                chosen = Chosen(mask)
         if len(self._recent) >= KEPT:
             del self._recent[next(iter(self._recent))]
         self._recent[test] = chosen

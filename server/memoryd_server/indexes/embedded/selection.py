@@ -108,11 +108,11 @@ class EmbeddedSelection:
             inside = among.mask.take(rows).nonzero()[0]
             holders = inside.searchsorted(ends) - inside.searchsorted(ends - holders)
         if among.total_length is None:
-            lengths = table["length"]
-            # In 64 bits, since a large space has more words than 32 can count.
-            among.total_length = float(
-                (lengths if among.everything else lengths * among.mask).sum(dtype=np.float64)
-            )
+            if among.count * 2 < len(table):
+                among.total_length = table.length_of(among.rows)
+            else:
+                left_out = (table["alive"] > among.mask).nonzero()[0]
+                among.total_length = table.total_length - table.length_of(left_out)
         return bm25.Statistics(words, holders.astype(float), among.count, among.total_length)
 
     @_locked

@@ -68,6 +68,8 @@ class Table(Sheet):
         self.fallen: list[Rows] = []
         self._sums = Column(np.empty(0, np.uint32))
         self._dead = 0
+        # How many words the living rows hold.
+        self.total_length = 0.0
         # Where each block begins. The last is open, and may be empty.
         self._firsts = [0]
         self._sealed_bytes = 0
@@ -81,6 +83,10 @@ class Table(Sheet):
     def rows(self, keys: KeyArray) -> Rows:
         """Of those keys that are alive."""
         return self._locate(keys)[1]
+
+    def length_of(self, rows: Rows) -> float:
+        # In 64 bits, since a large space has more words than 32 can count.
+        return float(np.add.reduce(self["length"].take(rows), dtype=np.float64))
 
     @property
     def nbytes(self) -> int:
@@ -149,12 +155,14 @@ class Table(Sheet):
             if dying is not None and len(dying):
                 self["alive"][dying] = False
                 self._dead += len(dying)
+                self.total_length -= self.length_of(dying)
                 self._touch(dying)
                 self.fallen.append(dying)
             self.words, self.terms, self.numbers = grown
             for name, column in self.columns.items():
                 column.extend(part.columns[name])
             self._enter(part.columns["key"], rows, part.columns["alive"])
+            self.total_length += self.length_of(rows.compress(part.columns["alive"]))
             self.owners.extend(rows.repeat(windows))
             self.one_vector_each &= bool((windows == 1).all())
             self._sums.extend(part.by_vector["sum"])
