@@ -112,7 +112,7 @@ class Selector:
 
     def _condition(self, place: str, condition: Condition) -> Query:
         field = _field(f"{place}.field", condition.field)
-        self._fields.add(field.partition(".")[0])
+        self._fields.add(field)
         test = condition.WhichOneof("test")
         if test is None:
             raise invalid(place, "has no test: set eq, lt, lte, gt, gte, one_of or exists")

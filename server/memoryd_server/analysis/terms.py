@@ -34,6 +34,7 @@ FIELDS = (*TEXT_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
 ALWAYS_THERE = frozenset(("id", "scope", "importance", "revision", "create_time", "update_time"))
 
 _PLAIN_KEY = re.compile(r"[^.`=@]+")
+_PLAIN_PATH = re.compile(rf"{METADATA}\.[^`@]+")
 # Each value beneath a key repeats its name, so a longer one gives way to its hash.
 _LONGEST_NAME = 128
 
@@ -78,12 +79,15 @@ class Flat:
     """The terms and numbers of some memories, each with the rows that have it."""
 
     def __init__(self, memories: Sequence[Memory], fields: Collection[str] = FIELDS) -> None:
+        """It holds at least `fields`, which may name keys inside the metadata."""
         self.terms: dict[str, list[int]] = defaultdict(list)
         self.numbers: dict[str, tuple[list[int], list[int | float]]] = defaultdict(lambda: ([], []))
+        # Memories of one batch mostly have the same keys.
+        self._children: dict[tuple[str, str], str] = {}
+        if inside := [field for field in fields if field.startswith(METADATA)]:
+            self._add_metadata(memories, inside)
         for field in fields:
-            if field == METADATA:
-                self._add_metadata(memories)
-            elif field in TEXT_FIELDS:
+            if field in TEXT_FIELDS:
                 self._add_texts(field, memories)
             elif field in FLAG_FIELDS:
                 if rows := list(compress(range(len(memories)), map(attrgetter(field), memories))):
@@ -91,7 +95,7 @@ class Flat:
             elif field in NUMBER_FIELDS:
                 values = list(map(attrgetter(field), memories))
                 self.numbers[field] = (list(range(len(memories))), values)
-            else:
+            elif field in TIME_FIELDS:
                 self._add_times(field, memories)
 
     def _add_texts(self, field: str, memories: Sequence[Memory]) -> None:
@@ -132,10 +136,16 @@ class Flat:
         values: list[int | float] = [time.seconds * times.SECOND + time.nanos for time in stamps]
         self.numbers[as_time(field)] = (rows, values)
 
-    def _add_metadata(self, memories: Sequence[Memory]) -> None:
+    def _add_metadata(self, memories: Sequence[Memory], wanted: Sequence[str]) -> None:
+        # A name in backticks, or a hash of one, does not show its outermost key so simply.
+        plain = all(_PLAIN_PATH.fullmatch(field) for field in wanted)
+        keys = {field.split(".")[1] for field in wanted} if plain else None
         for row, memory in enumerate(memories):
             if text := memory.metadata_json:
-                self._add_member(METADATA, metadata.parse(text), row)
+                members = metadata.parse(text)
+                if keys is not None:
+                    members = {key: members[key] for key in keys.intersection(members)}
+                self._add_member(METADATA, members, row)
 
     def _add_member(self, field: str, value: Any, row: int) -> None:
         self.terms[field].append(row)
@@ -145,7 +155,9 @@ class Flat:
         kind = type(value)
         if kind is dict:
             for key, member in value.items():
-                self._add_member(child(field, key), member, row)
+                if (name := self._children.get((field, key))) is None:
+                    name = self._children[field, key] = child(field, key)
+                self._add_member(name, member, row)
         elif kind is list:
             for element in value:
                 self._add_value(field, element, row)
