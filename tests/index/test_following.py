@@ -1,0 +1,51 @@
+"""The follower keeps tenants apart, and says how far behind it is."""
+
+import threading
+
+from memoryd.v1 import memory_service_pb2 as pb
+from memoryd_conformance.api import memory
+from memoryd_server import factory
+from memoryd_server.model.callers import Caller
+from memoryd_server.settings import Settings
+from support.waiting import eventually
+
+
+def write(engine, tenant, id):
+    engine.writes.upsert(Caller(tenant), pb.UpsertRequest(memories=[memory(id)])).commit()
+
+
+def position(engine, tenant):
+    with engine.store.read(tenant) as reader:
+        return engine.index.position(reader.space("default"))
+
+
+def test_a_tenant_whose_indexing_is_stuck_holds_up_no_other(tmp_path, monkeypatch):
+    with factory.engine(Settings(tmp_path, embedder="none")) as engine:
+        free, apply = threading.Event(), engine.index.apply
+
+        def held_up(space, *change):
+            if space.tenant == "slow":
+                free.wait()
+            apply(space, *change)
+
+        monkeypatch.setattr(engine.index, "apply", held_up)
+        try:
+            for number in range(20):
+                write(engine, "slow", str(number))
+            write(engine, "quick", "a")
+            eventually(lambda: position(engine, "quick") == 1 and engine.follower.lag() == 20)
+        finally:
+            free.set()
+        eventually(lambda: position(engine, "slow") == 20 and engine.follower.lag() == 0)
+
+
+def test_another_servers_writes_are_followed_for_loaded_spaces_alone(tmp_path):
+    settings = Settings(tmp_path, embedder="none")
+    with factory.engine(settings) as first, factory.engine(settings) as second:
+        write(second, "loaded", "a")
+        eventually(lambda: position(second, "loaded") == 1)
+        second.janitor.follow()
+        for tenant in ("loaded", "cold"):
+            write(first, tenant, "b")
+        second.janitor.follow()
+        assert (position(second, "loaded"), position(second, "cold")) == (2, None)
