@@ -34,6 +34,8 @@ _MISSED_SHARE = 0.02
 # Vectors have drifted if their codes' squared error is this many times that of the training's.
 _DRIFTED_ERROR = 1.3
 _JUDGED_ROWS = 32
+# From this many times the error of new centroids, coding every vector again is worth its cost.
+_OUTDATED_ERROR = 1.07
 
 
 def worth_coding(count: int, size: int) -> bool:
@@ -59,8 +61,7 @@ class Scan:
     @classmethod
     def trained(cls, vectors: Vectors, places: Rows) -> "Scan":
         """For the vectors at these places. It holds no codes yet."""
-        picked = np.random.default_rng(0).choice(places, min(len(places), _TRAINING_ROWS), False)
-        sample = _padded(vectors.take(np.sort(picked)))
+        sample = _sample(vectors, places)
         flat = _quantiser(sample.shape[1])
         flat.pq.cp.niter = 6
         flat.pq.cp.min_points_per_centroid = 1
@@ -68,6 +69,12 @@ class Scan:
         scan = cls(faiss.vector_to_array(flat.pq.centroids))
         scan.error = scan._error(sample, flat.sa_encode(sample))
         return scan
+
+    def successor(self, vectors: Vectors, places: Rows) -> "Scan":
+        """For the vectors at these places, with new centroids only if they serve clearly better."""
+        fresh, sample = Scan.trained(vectors, places), _sample(vectors, places)
+        error = self._error(sample, self._flat.sa_encode(sample))
+        return fresh if error > _OUTDATED_ERROR * fresh.error else Scan(self.centroids, error)
 
     @property
     def nbytes(self) -> int:
@@ -149,6 +156,11 @@ def exactly(vectors: Vectors, allowed: Chosen, vector: Floats) -> tuple[Rows, Fl
         return rows, vectors.scores_at(rows, vector)
     scores = vectors.scores(len(allowed.mask), vector)
     return rows, scores if allowed.everything else scores.take(rows)
+
+
+def _sample(vectors: Vectors, places: Rows) -> Floats:
+    picked = np.random.default_rng(0).choice(places, min(len(places), _TRAINING_ROWS), False)
+    return _padded(vectors.take(np.sort(picked)))
 
 
 def _quantiser(size: int) -> Any:

@@ -14,7 +14,7 @@ from memoryd_server.errors import Failure
 from memoryd_server.indexes.embedded import checkpoint, parts
 from memoryd_server.indexes.embedded.checkpoint import BlockFile, Manifest, Unfit
 from memoryd_server.indexes.embedded.folders import SpaceFolder
-from memoryd_server.indexes.embedded.scan import Scan, worth_coding
+from memoryd_server.indexes.embedded.scan import worth_coding
 from memoryd_server.indexes.embedded.table import Change, Table
 from memoryd_server.indexes.embedded.vectors import Vectors
 from memoryd_server.model.batches import by_bytes
@@ -205,15 +205,13 @@ class Shelf:
         """Copies the living rows to a new table, while the old one goes on serving and changing."""
         with self._changing:
             old, self._backlog = self.table, []
-            blocks, retrain = list(old.blocks()), old.drifted
+            blocks, coded = list(old.blocks()), old.scan
             living = old["alive"].take(old.owners.values).nonzero()[0]
-            scan = old.scan
         try:
-            if scan and worth_coding(len(living), old.vectors.size):
-                kept = Scan(scan.centroids, scan.error, scan.drifted)
-                scan = Scan.trained(old.vectors, living) if retrain else kept
-            else:
-                scan = None
+            scan, recode = None, True
+            if coded and worth_coding(len(living), old.vectors.size):
+                scan = coded.successor(old.vectors, living)
+                recode = scan.centroids is not coded.centroids
             new = Table(Vectors(self.folder), scan)
             for block in blocks:
                 whole = block.part()
@@ -221,8 +219,8 @@ class Shelf:
                 places = block.places.start + whole.of_vectors(whole.columns["alive"]).nonzero()[0]
                 if self.abandoned:
                     return
-                new.copy(part, old.vectors, places, recode=retrain or scan is None)
-            if scan and retrain:
+                new.copy(part, old.vectors, places, recode)
+            if scan:
                 scan.drifted = 0
             for _ in range(_REPLAYS):
                 with self._changing:

@@ -103,13 +103,10 @@ class Table(Sheet):
         )
 
     @property
-    def drifted(self) -> bool:
-        return self.scan is not None and self.scan.drifted > _MOST_DRIFTED * len(self.vectors)
-
-    @property
     def worn(self) -> bool:
         """Whether searches would gain from a fresh copy."""
-        return self.drifted or self._dead > _FEW_DEAD + _MOST_DEAD * len(self)
+        drifted = self.scan is not None and self.scan.drifted > _MOST_DRIFTED * len(self.vectors)
+        return drifted or self._dead > _FEW_DEAD + _MOST_DEAD * len(self)
 
     def apply(self, change: Change) -> bool:
         """Returns whether any row died."""

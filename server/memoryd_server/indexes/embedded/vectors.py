@@ -182,6 +182,8 @@ def _products(units: Floats, places: Rows, vector: Floats) -> Floats:
     assert vector.shape == (size,)
     scores, ids = np.empty(len(places), np.float32), np.ascontiguousarray(places, np.int64)
     vector = np.ascontiguousarray(vector, np.float32)
-    pointers = map(faiss.swig_ptr, (scores, vector, units, ids))
-    faiss.fvec_inner_products_by_idx(*pointers, size, 1, len(ids))
+    at = faiss.swig_ptr
+    faiss.fvec_inner_products_by_idx(  # type: ignore[attr-defined]
+        at(scores), at(vector), at(units), at(ids), size, 1, len(ids)
+    )
     return scores
