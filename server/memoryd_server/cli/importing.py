@@ -78,7 +78,7 @@ class Import:
             try:
                 message = encode_memory(fields)
                 memories.normalise(message)
-                vectors.normalise(message, message.vector_model, size)
+                vectors.check_finite(vectors.normalise(message, message.vector_model, size))
                 size = size or len(message.vector)
             except (InvalidArgumentError, Failure) as error:
                 self._reject(entry, error.message)
