@@ -312,7 +312,7 @@ def test_erased(api, server):
     with engine.store.read(api.tenant) as reader:
         space = reader.space("default")
         assert b"hush" not in reader.receipt("r").response
-    with engine.follower.select(space, EVERYTHING) as (selection, _):
+    with engine.follower.select(space, EVERYTHING) as selection:
         assert len(selection.all()[0]) == 1
     assert api.restore(saved, replace=True).memory_count == 4
 

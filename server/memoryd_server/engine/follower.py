@@ -100,13 +100,13 @@ class Follower:
         self._stopping = False
 
     @contextmanager
-    def select(self, space: Space, query: Query) -> Iterator[tuple[Selection, int]]:
-        """A selection with every change up to the space's revision, and that revision."""
+    def select(self, space: Space, query: Query) -> Iterator[Selection]:
+        """A selection with every change up to the space's revision."""
         self._pin(space)
         try:
             self._catch_up(space)
             with self._index.select(space, query) as selection:
-                yield selection, space.revision
+                yield selection
         finally:
             self._unpin(space)
 

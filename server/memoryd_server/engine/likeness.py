@@ -86,15 +86,12 @@ class Peers:
             texts = {memory.content.strip() for each in by_scope.values() for _, memory in each}
             equal = query.Terms(tuple(t for text in texts for t in terms.trimmed_to(text)))
             test = query.all_of(equal, query.Terms(tuple(by_scope)), live)
-            with follower.select(space, test) as (selection, _):
+            with follower.select(space, test) as selection:
                 self._by_text = selection.all()[0].tolist()
         for scope, each in (
             by_scope.items() if self._likeness.by_vector and space.vector_size else ()
         ):
-            with follower.select(space, query.all_of(query.Terms((scope,)), live)) as (
-                selection,
-                _,
-            ):
+            with follower.select(space, query.all_of(query.Terms((scope,)), live)) as selection:
                 for edit, _ in each:
                     self._caller.check()
                     if edit.windows and (unit := vectors.unit(edit.windows[0])).any():

@@ -51,11 +51,11 @@ class Listing:
                 return answer(reader.newest(current(reader, space), after))
         depth = size + _SPARE_CANDIDATES
         while True:
-            with self._follower.select(space, selector.wide) as (selection, position):
+            with self._follower.select(space, selector.wide) as selection:
                 keys, created = selection.newest(depth, after.created if after else None)
             edge = int(created.min()) if len(keys) == depth else None
             with self._store.read(caller.tenant) as reader:
-                latest, changed = changed_since(reader, space, position)
+                latest, changed = changed_since(reader, space, space.revision)
                 candidates = sorted({*keys.tolist(), *changed})
                 response = answer(_down_to(edge, reader, latest, candidates, after))
             if edge is None or response.next_page_token:
@@ -79,7 +79,7 @@ class Listing:
         after = position and (position[0], space.keys.start + position[1] % len(space.keys))
         few = None
         if selector.exact != EVERYTHING:
-            with self._follower.select(space, selector.wide) as (selection, _):
+            with self._follower.select(space, selector.wide) as selection:
                 keys = selection.newest(_MOST_SORTED, None)[0].tolist()
             few = keys if len(keys) < _MOST_SORTED else None
 

@@ -1,7 +1,7 @@
 """Turns what an index proposes for a filter into the exact answer."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from memoryd_server import limits
 from memoryd_server.analysis import query
@@ -27,22 +27,19 @@ def passing(
     return checked(selector, reader.by_keys(space, keys))
 
 
-@contextmanager
 def select_exactly(
     store: Store, follower: Follower, space: Space, selector: Selector
-) -> Iterator[tuple[Selection, int]]:
-    """The selection is right about every key that has not changed since the position.
+) -> AbstractContextManager[Selection]:
+    """The selection is right about every key that has not changed since the space's revision.
 
     The store decides the few memories whose place in a range the index's floats cannot tell.
     """
-    exact, earlier = selector.narrow, None
+    exact = selector.narrow
     if selector.wide != exact:
-        doubtful = query.all_of(selector.wide, query.negate(exact))
-        with follower.select(space, doubtful) as (selection, earlier):
-            keys = selection.all()[0].tolist()
+        with follower.select(space, query.all_of(selector.wide, query.negate(exact))) as doubtful:
+            keys = doubtful.all()[0].tolist()
         if keys:
             with store.read(space.tenant) as reader:
                 found = passing(reader, current(reader, space), selector, keys)
                 exact = query.any_of(exact, query.Keys(tuple(record.key for record in found)))
-    with follower.select(space, exact) as (selection, position):
-        yield selection, position if earlier is None else earlier
+    return follower.select(space, exact)

@@ -64,10 +64,10 @@ class Reads:
                     for records in (reader.oldest(space), reader.newest(space))
                 )
                 return _summary(live_count(reader, space, selector.now), chain(*ends))
-        with matches.select_exactly(self._store, self._follower, space, selector) as (found, at):
+        with matches.select_exactly(self._store, self._follower, space, selector) as found:
             keys, created = found.all()
         with self._store.read(caller.tenant) as reader:
-            space, changed = changed_since(reader, space, at)
+            space, changed = changed_since(reader, space, space.revision)
             recent = list(matches.passing(reader, space, selector, changed))
             unchanged = ~np.isin(keys, changed)
             keys, created = keys[unchanged], created[unchanged]

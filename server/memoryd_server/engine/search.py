@@ -1,6 +1,7 @@
 """Search: the index proposes, ranking orders, and the store supplies the memories."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from memoryd.v1 import memory_service_pb2 as pb
@@ -16,7 +17,7 @@ from memoryd_server.engine.scoring import Scoring
 from memoryd_server.errors import Failure
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Shape, Space
-from memoryd_server.ports.store import Store
+from memoryd_server.ports.store import Reader, Store
 
 # Where scores are more than one arm's own, each arm proposes at least this many.
 _DEPTH = 48
@@ -29,6 +30,20 @@ class _Changed(Exception):
     pass
 
 
+# Gives the space as a reader has it, and the keys that have changed since.
+_Changes = Callable[[Reader, Space], tuple[Space, list[int]]]
+
+
+def _any_changes(reader: Reader, space: Space) -> tuple[Space, list[int]]:
+    return changed_since(reader, space, space.revision)
+
+
+def _no_changes(reader: Reader, space: Space) -> tuple[Space, list[int]]:
+    if current(reader, space).revision != space.revision:
+        raise _Changed
+    return space, []
+
+
 class Search:
     def __init__(self, store: Store, follower: Follower, embedding: Embedding) -> None:
         self._store = store
@@ -38,37 +53,30 @@ class Search:
         self._seen: dict[tuple[str, str], tuple[Space, bool]] = {}
 
     def pages(self, caller: Caller, request: pb.SearchRequest) -> list[pb.SearchResponse]:
-        selector = Selector(
-            caller, request.filter, time.time_ns(), for_search=not request.include_hidden
-        )
+        selector = Selector(caller, request.filter, time.time_ns(), not request.include_hidden)
         name = caller.tenant, request.space
-        seen, steady = self._seen.pop(name, (None, False))
-        pages = None
+        seen, steady = self._seen.get(name, (None, False))
         if steady:
             # This spares a read. The one that fetches the hits shows whether the space changed.
             with suppress(Failure, _Changed):
-                space, pages = seen, self._pages(seen, selector, request, assumed=True)
-        if pages is None:
-            with self._store.read(caller.tenant) as reader:
-                space = find_space(reader, request.space)
-            pages = self._pages(space, selector, request, assumed=False)
-        if space and not space.unsettled:
-            if len(self._seen) >= _MOST_SEEN:
-                self._seen.clear()
-            self._seen[name] = space, space == seen
-        return pages
+                return self._pages(seen, selector, request, _no_changes)
+            self._seen.pop(name, None)
+        with self._store.read(caller.tenant) as reader:
+            space = find_space(reader, request.space)
+        if space is None or space.unsettled:
+            self._seen.pop(name, None)
+            return self._pages(None, selector, request, _any_changes)
+        if len(self._seen) >= _MOST_SEEN:
+            self._seen.clear()
+        self._seen[name] = space, space == seen
+        return self._pages(space, selector, request, _any_changes)
 
     def _pages(
-        self,
-        space: Space | None,
-        selector: Selector,
-        request: pb.SearchRequest,
-        assumed: bool,
+        self, space: Space | None, selector: Selector, request: pb.SearchRequest, changes: _Changes
     ) -> list[pb.SearchResponse]:
-        space = None if space and space.unsettled else space
         shape = space.shape if space else Shape(self._embedding.model, 0)
         probe = Probe(selector.caller.tenant, request, shape, self._embedding)
-        found = self._find(space, selector, probe, request, assumed) if space else []
+        found = self._find(space, selector, probe, request, changes) if space else []
         return hits.pages(found, probe.mode, request)
 
     def _find(
@@ -77,27 +85,23 @@ class Search:
         selector: Selector,
         probe: Probe,
         request: pb.SearchRequest,
-        assumed: bool,
+        changes: _Changes,
     ) -> list[Found]:
         wanted = probe.limit * (_DIVERSE_AMONG if probe.preferences.diversity else 1)
         depth = wanted if probe.mode == pb.SEARCH_MODE_VECTOR else max(wanted, _DEPTH)
         distrusted: set[int] = set()
         while True:
-            with matches.select_exactly(self._store, self._follower, space, selector) as (s, at):
-                candidates = Candidates(s, selector, probe, depth)
+            with matches.select_exactly(self._store, self._follower, space, selector) as selection:
+                candidates = Candidates(selection, selector, probe, depth)
                 with self._store.read(space.tenant) as reader:
-                    if assumed and current(reader, space).revision != at:
-                        raise _Changed
-                    latest, changed = (space, []) if assumed else changed_since(reader, space, at)
-                    table, wasted = candidates.measure(
-                        reader, latest, sorted({*distrusted, *changed})
-                    )
+                    latest, changed = changes(reader, space)
+                    doubtful = sorted({*distrusted, *changed})
+                    table, wasted = candidates.measure(reader, latest, doubtful)
                     scoring = Scoring(table, candidates, probe, wanted)
                     by_key = candidates.records(scoring.keys)
                     # Proposals that were wrong may have crowded out better ones.
-                    if len(by_key) == len(scoring.keys) and (
-                        depth - wasted >= wanted or not candidates.cut_short
-                    ):
+                    enough = depth - wasted >= wanted or not candidates.cut_short
+                    if enough and len(by_key) == len(scoring.keys):
                         found = scoring.found(
                             [by_key[key] for key in scoring.keys], request.explain
                         )

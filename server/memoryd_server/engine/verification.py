@@ -62,7 +62,7 @@ class Verification:
         )
 
     def _keys(self, space: Space, question: query.Query) -> KeyArray:
-        with self._follower.select(space, question) as (selection, _):
+        with self._follower.select(space, question) as selection:
             return selection.all()[0]
 
     def _stored(self, space: Space, caller: Caller) -> Iterator[NDArray[np.void]]:

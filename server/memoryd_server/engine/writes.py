@@ -189,7 +189,7 @@ class Writes:
             space = find_space(reader, request.space)
         keys: list[int] = []
         if space:
-            with self._follower.select(space, selector.wide) as (selection, position):
+            with self._follower.select(space, selector.wide) as selection:
                 keys = selection.all()[0].tolist()
 
         def doomed(reader: Reader) -> tuple[Space | None, list[int]]:
@@ -197,7 +197,7 @@ class Writes:
                 if reader.space(space_name(request.space)):
                     raise Moved
                 return None, []
-            latest, changed = changed_since(reader, space, position)
+            latest, changed = changed_since(reader, space, space.revision)
             candidates = sorted({*keys, *changed})
             return latest, [r.key for r in matches.passing(reader, latest, selector, candidates)]
 

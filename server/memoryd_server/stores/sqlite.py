@@ -10,7 +10,6 @@ from typing import Any
 import peewee
 import pysqlite3
 import structlog
-from playhouse.pool import PooledSqliteDatabase
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
@@ -19,6 +18,7 @@ from memoryd_server.settings import Settings
 from memoryd_server.stores import bodies, sqlite_mark
 from memoryd_server.stores.sqlite_base import BUSY_MS, SqliteStore, translate
 from memoryd_server.stores.sqlite_inspection import COMMITS, Inspection
+from memoryd_server.stores.sqlite_pool import SqlitePool
 
 log = structlog.get_logger()
 
@@ -48,20 +48,17 @@ _COUNT_COMMIT = (
 class _PooledStore(SqliteStore):
     def __init__(self, path: Path) -> None:
         # Without the mode, a file that has gone would be made anew.
-        self._pool = PooledSqliteDatabase(
-            f"{path.absolute().as_uri()}?mode=rw",
-            max_connections=None,
-            pragmas=_PRAGMAS,
-            check_same_thread=False,
-            uri=True,
-        )
+        self._pool = SqlitePool(f"{path.absolute().as_uri()}?mode=rw", _PRAGMAS)
         super().__init__(self._pool, str(path))
+
+    def connection(self) -> AbstractContextManager[Any]:
+        return self._pool.lend()
 
     def close(self) -> None:
         self._rested_at = 0
         with suppress(Failure):
             self.compact()
-        self._pool.close_all()
+        self._pool.close_idle()
 
 
 class FileStore(_PooledStore):
