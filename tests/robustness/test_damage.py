@@ -3,6 +3,7 @@
 import random
 import shutil
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 from functools import partial
@@ -220,6 +221,20 @@ def test_a_snapshot_replaces_a_tenant_with_an_altered_row(copy):
     with serving(data) as (_, tenant):
         tenant().restore(saved, replace=True)
         assert tenant().export() == held
+
+
+def test_a_damaged_space_does_not_keep_another_from_being_swept(copy):
+    data = copy("stopped")
+    with serving(data) as (_, tenant):
+        soon = {"seconds": int(time.time()) + 2}
+        for name, content in (("a", "to be altered"), ("b", "sound")):
+            tenant(name).upsert(memory("m", content, expire_time=soon))
+    edit(data / STORE, lambda file: file.replace(b"to be altered", b"TO BE ALTERED"))
+    with serving(data) as (server, tenant):
+        until(lambda: not tenant("b").count())
+        server.engine.janitor.sweep()
+        with server.engine.store.read("b") as reader:
+            assert reader.stored_bytes() == 0
 
 
 def test_a_large_store_is_checked_while_it_is_served(copy, monkeypatch):

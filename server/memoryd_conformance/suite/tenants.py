@@ -7,7 +7,12 @@ from memoryd_conformance.api import edge, ids, memory, refused
 
 def _fill(api):
     """A row of every kind."""
-    api.upsert(memory("a"), memory("b"), memory("c"), request_id="first")
+    api.upsert(
+        memory("a"),
+        memory("b", tags=["x"]),
+        memory("c", scope="/c", tags=["x", "y"]),
+        request_id="first",
+    )
     api.upsert(memory("a", "again"), memory("b", "again"))
     api.upsert(memory("d"), space="side")
     api.link(edge("a", "b"), edge("b", "c"))
@@ -31,7 +36,7 @@ def test_tenants_are_listed_with_their_usage(api, other):
     ours, theirs = listed[api.tenant], listed[other.tenant]
     assert (ours.space_count, ours.memory_count, ours.revision) == (2, 4, api.revision())
     assert (theirs.space_count, theirs.memory_count) == (1, 1)
-    assert 100 < theirs.stored_bytes < 300
+    assert 200 < theirs.stored_bytes < 400
     assert 9000 < ours.stored_bytes < 12_000
 
 

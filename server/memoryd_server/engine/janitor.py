@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
@@ -15,7 +15,7 @@ from memoryd_server.engine import changes
 from memoryd_server.engine.follower import Follower, Moved, current
 from memoryd_server.engine.ledger import Entry, Ledger
 from memoryd_server.engine.upkeep import Upkeep
-from memoryd_server.errors import Failure
+from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.model import times
 from memoryd_server.model.records import Space
 from memoryd_server.ports.index import Index
@@ -124,7 +124,7 @@ class Janitor:
             if self._stopping.is_set():
                 return
             if space.name is not None and self._is_behind(space.number, space.revision):
-                with suppress(Moved):
+                with _apart(space):
                     self._follower.catch_up(space)
                     if not self._index.residence:
                         self._followed[space.number] = space.revision
@@ -142,7 +142,7 @@ class Janitor:
 
     def sweep(self) -> None:
         for space in self._store.spaces_with_expired(time.time_ns()):
-            with suppress(Moved):
+            with _apart(space):
                 while self._ledger.write(space.tenant, partial(_sweep_some, space)):
                     if self._stopping.is_set():
                         return
@@ -179,6 +179,20 @@ class Janitor:
             before = now - int(min(self._history_days * DAY, now))
             while self._store.trim_versions(before) and not self._stopping.is_set():
                 self._ledger.scrub(erased=True)
+
+
+@contextmanager
+def _apart(space: Space) -> Iterator[None]:
+    """An outage stops the whole chore. One space's own failure does not."""
+    try:
+        yield
+    except Moved:
+        pass
+    except Unavailable:
+        raise
+    except Failure as failure:
+        where = {"tenant": space.tenant, "space": space.name}
+        log.warning("upkeep failed", **where, error=failure.message, cause=failure.cause)
 
 
 def _sweep_some(space: Space, entry: Entry) -> bool:

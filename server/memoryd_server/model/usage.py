@@ -105,4 +105,4 @@ def rank(order: pb.ListOrder.ValueType, memory: Memory) -> int:
         return bits
     if memory.HasField("usage") and memory.usage.HasField("access_time"):
         return times.moment(times.nanos(memory.usage.access_time))
-    return -(2**63)
+    return 1 - 2**63

@@ -76,13 +76,13 @@ class Cursors:
             padding = (1 << (len(some) - 1).bit_length()) - len(some)
             yield self.run(statement, *fixed, *some, *[some[0]] * padding)
 
-    def run_among(
-        self, statement: sql.Statement, fixed: Sequence[Any], values: Sequence[Any]
-    ) -> None:
-        list(self._among(statement, fixed, values))
+    def run_among(self, statement: sql.Statement, values: Sequence[Any]) -> None:
+        list(self._among(statement, (), values))
 
-    def rows_among(self, statement: sql.Statement, values: Sequence[Any]) -> Iterator[Any]:
-        return chain.from_iterable(map(self.rows, self._among(statement, [], values)))
+    def rows_among(
+        self, statement: sql.Statement, values: Sequence[Any], fixed: Sequence[Any] = ()
+    ) -> Iterator[Any]:
+        return chain.from_iterable(map(self.rows, self._among(statement, fixed, values)))
 
     def insert(self, statement: sql.Statement, rows: Sequence[Sequence[Any]]) -> None:
         list(self.inserting(statement, rows))

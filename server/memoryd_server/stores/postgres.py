@@ -1,6 +1,6 @@
 """The PostgreSQL store, which any number of servers can share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -67,6 +67,9 @@ class PostgresStore(SqlStore):
 
     def connection(self) -> AbstractContextManager[Any]:
         return self._pool.lend()
+
+    def execute(self, text: str, values: Sequence[Any]) -> Any:
+        return self._pool.execute_sql(text, values)
 
     def _open(self, description: str) -> None:
         # Replicas that start together must not all create the tables.

@@ -2,7 +2,7 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -45,7 +45,7 @@ class SqlStore(ABC):
     def __init__(self, database: peewee.Database, description: str) -> None:
         self.database = database
         self.description = description
-        self.compiler = sql.Compiler(database)
+        self.compiler = sql.Compiler(database, self.execute)
         try:
             with self.transaction(self.begin_write):
                 self._open(description)
@@ -77,6 +77,9 @@ class SqlStore(ABC):
     def connection(self) -> AbstractContextManager[Any]:
         """Gives this thread a connection."""
         return self.database.connection_context()
+
+    def execute(self, text: str, values: Sequence[Any]) -> Any:
+        return self.database.connection().execute(text, values)
 
     def _open(self, description: str) -> None:
         tables = set(self.database.get_tables())

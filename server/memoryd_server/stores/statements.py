@@ -48,7 +48,8 @@ class _Argument(ColumnBase):
 
 
 class Compiler:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, execute: Callable[[str, Sequence[Any]], Any]) -> None:
+        self._execute = execute
         self._database = database
         self._compile = cache(self._compile_once)
 
@@ -62,7 +63,7 @@ class Compiler:
     def run(self, statement: Statement, arguments: Sequence[Any]) -> Any:
         text, order = self._compile(statement, len(arguments))
         values = arguments if order is None else [arguments[position] for position in order]
-        return self._database.connection().execute(text, values)
+        return self._execute(text, values)
 
 
 # Every value in a statement must be an argument or SQL text.
@@ -263,12 +264,14 @@ def add_to_tallies(*values: Any) -> Any:
     return (
         Tally.insert_many(list(chunked(values, len(fields))), fields)
         .on_conflict(conflict_target=fields[:3], update={Tally.count: Tally.count + EXCLUDED.count})
-        .returning()
+        .returning(*fields, weights.OF_ROW[Tally])
     )
 
 
 def erase_empty_tallies(space: Any, *scopes: Any) -> Any:
-    return Tally.delete().where(Tally.space == space, Tally.scope.in_(scopes), Tally.count == _ZERO)
+    return weights.deletion(
+        Tally, Tally.space == space, Tally.scope.in_(scopes), Tally.count == _ZERO
+    )
 
 
 def count(space: Any, no_tag: Any, start: Any, end: Any) -> Any:
@@ -345,7 +348,7 @@ def families_with_loose_artifacts(now: Any) -> Any:
 
 
 def erase_tallies(space: Any) -> Any:
-    return Tally.delete().where(Tally.space == space)
+    return weights.deletion(Tally, Tally.space == space)
 
 
 def erase_changes(space: Any) -> Any:

@@ -242,7 +242,7 @@ class Transaction(Cursors):
         freed = total(self.rows_among(sql.weigh_memories, [record.key for record in old]))
         if old:
             gone = {record.key for record in old}.difference(record.key for record in new)
-            self.run_among(sql.erase_memories, [], sorted(gone))
+            self.run_among(sql.erase_memories, sorted(gone))
             annexes.Eraser(self, space).erase_for(sorted(gone))
         prefix = _NUMBER.pack(space.number)
         rows: list[tuple[Any, ...]] = [
@@ -259,10 +259,11 @@ class Transaction(Cursors):
             for record in new
         ]
         self.insert(sql.put_memories, rows)
-        self.grow(weights.of(row[-1] for row in rows) - freed)
-        self._tally(space, old, new)
+        self.grow(weights.of(row[-1] for row in rows) - freed + self._tally(space, old, new))
 
-    def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
+    def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> int:
+        """Returns the weight that the counts have gained."""
+
         def labels(records: Sequence[Record]) -> Counter[tuple[str, str]]:
             found = [(record.memory.scope, "") for record in records]
             for record in records:
@@ -278,9 +279,11 @@ class Transaction(Cursors):
             for (scope, tag), gain in gains.items()
             if gain
         ]
-        self.insert(sql.add_to_tallies, rows)
+        # A row is new if it now counts only what was added.
+        added, stored = set(rows), chain.from_iterable(self.inserting(sql.add_to_tallies, rows))
+        weight = sum(row[-1] for row in stored if row[:-1] in added)
         shrunk = list({scope for _, scope, _, gain in rows if gain < 0})
-        self.run_among(sql.erase_empty_tallies, [space.number], shrunk)
+        return weight - total(self.rows_among(sql.erase_empty_tallies, shrunk, [space.number]))
 
     def log(
         self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None
@@ -305,6 +308,7 @@ class Transaction(Cursors):
             return False
         if not annexes.Eraser(self, space).erase_some(_ERASED_AT_ONCE):
             return False
-        for statement in (sql.erase_tallies, sql.erase_changes, sql.erase_space):
+        self.shrink(sql.erase_tallies, space.number)
+        for statement in (sql.erase_changes, sql.erase_space):
             self.run(statement, space.number)
         return True

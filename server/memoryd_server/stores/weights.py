@@ -5,7 +5,7 @@ from typing import Any
 
 from peewee import SQL, Model, fn
 
-from memoryd_server.stores.schema import Blob, Chunk, Edge, Memory, Opinion, Version
+from memoryd_server.stores.schema import Blob, Chunk, Edge, Memory, Opinion, Tally, Version
 
 _ROW_BYTES = 100
 # An artifact's description comes and goes while its row stays, so it counts as a fixed size.
@@ -27,6 +27,7 @@ OF_ROW: dict[type[Model], Any] = {
     Opinion: _lengths(Opinion.body),
     Chunk: _lengths(Chunk.data),
     Edge: _lengths(Edge.relation, Edge.from_id, Edge.to_id),
+    Tally: _lengths(Tally.scope, Tally.tag),
     Blob: SQL(str(ARTIFACT_BYTES)),
 }
 

@@ -31,7 +31,7 @@ class Eraser(Artifacts):
         filed = self._filed(keys)
         for position in range(len(_OWNERS)):
             self._erase(position, filed)
-        self._sql.run_among(loosen_attached, [], filed)
+        self._sql.run_among(loosen_attached, filed)
 
     def _erase(self, position: int, keys: Sequence[int]) -> None:
         self._sql.grow(-total(self._sql.rows_among(_erase_by(position), keys)))
