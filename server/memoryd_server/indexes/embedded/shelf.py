@@ -38,6 +38,7 @@ _CUT_CHARACTERS = 256 * limits.KIB
 _IMPORTED_ROWS = 1000
 _MOST_CHUNKS = 200_000
 _CHUNK_BYTES = 160
+_PAUSE_SECONDS = 5
 _REPLAYS = 8
 
 
@@ -65,8 +66,9 @@ class Shelf:
         self._rested_from = self._cost = self._not_before = self._renew_at = 0.0
         # The changes that a fresh copy of the table has yet to take in.
         self._backlog: list[Change] | None = None
-        # The words that an import has met, until the space next loses any text.
+        # The words that an import has met, until it pauses or the space loses any text.
         self._chunks: Chunks | None = None
+        self._chunks_until = math.inf
 
     def load(self) -> None:
         """Raises `Unfit` and leaves the shelf empty, if its files cannot be trusted."""
@@ -95,7 +97,10 @@ class Shelf:
                 self._changed_at = self._changed_at or time.monotonic()
             gone = gone[:0]
         if not died and len(self.table) >= _IMPORTED_ROWS:
-            self._chunks = chunks
+            self._chunks, self._chunks_until = chunks, time.monotonic() + _PAUSE_SECONDS
+        self._measure()
+
+    def _measure(self) -> None:
         self.nbytes = self.table.nbytes + _CHUNK_BYTES * len(self._chunks or ())
 
     def advance(self, revision: int) -> None:
@@ -121,16 +126,22 @@ class Shelf:
         changed_at = self._changed_at
         if self.abandoned or self.position is None or self.position < 0:
             return math.inf
-        renewal = self._renew_at if self.table.worn else math.inf
+        others = min(
+            self._renew_at if self.table.worn else math.inf,
+            self._chunks_until if self._chunks else math.inf,
+        )
         if changed_at is None or not self.unsaved:
-            return renewal
+            return others
         erasing = self._erasing and self.folder and self.folder.used
         rest = min(self._cost * (_REST_IF_ERASING if erasing else _REST), _LONGEST_REST_SECONDS)
         wait = changed_at if erasing else max(changed_at + _GATHERING_SECONDS, self._not_before)
-        return min(renewal, max(wait, self._rested_from + rest))
+        return min(others, max(wait, self._rested_from + rest))
 
     def tend(self) -> None:
         """With `busy` held."""
+        if time.monotonic() >= self._chunks_until:
+            self._chunks = None
+            self._measure()
         if self.table.worn and time.monotonic() >= self._renew_at:
             # If it fails, it is not tried again at once.
             self._renew_at = time.monotonic() + _RETRY_SECONDS
