@@ -19,11 +19,18 @@ class Column:
             return
         old, size = self.values, len(self.values) + len(new)
         if size > len(self._room):
-            self._room = np.empty((max(size, len(old) * 3 // 2), *new.shape[1:]), new.dtype)
-            if len(old):
-                self._room[: len(old)] = old
+            self._move(max(size, len(old) * 3 // 2), new)
         self._room[len(old) : size] = new
         self.values = self._room[:size]
+
+    def reserve(self, size: int) -> None:
+        if size > len(self._room):
+            self._move(size, self.values)
+
+    def _move(self, size: int, like: NDArray[Any]) -> None:
+        self._room = np.empty((size, *like.shape[1:]), like.dtype)
+        if len(self.values):
+            self._room[: len(self.values)] = self.values
 
     @property
     def nbytes(self) -> int:

@@ -26,6 +26,7 @@ _BATCH_ROWS = 4096
 _BATCH_BYTES = 16 * limits.MIB
 # Further changes of a tenant, or of all, are not kept in memory: they are read back from the store.
 _MOST_HANDED_OVER = 8
+_MOST_HANDED_OVER_IN_IMPORT = 3
 _MOST_HANDED_OVER_IN_ALL = 256
 # A tenant takes one at a time.
 _THREADS = 8
@@ -113,18 +114,22 @@ class Follower:
     def notice(self, change: Change) -> None:
         """Starts to index a change now, so that the next search need not."""
         space, name = change.space, (change.space.number, change.previous_revision)
+        importing = len(change.written) >= _IMPORT_ROWS
+        most = _MOST_HANDED_OVER_IN_IMPORT if importing else _MOST_HANDED_OVER
 
         def has_room() -> bool:
             lane = self._lanes.get(space.tenant)
-            return lane is None or len(lane.handed) < _MOST_HANDED_OVER
+            return lane is None or len(lane.handed) < most
 
         with self._guard:
             # An import slows to the index's pace, which costs less than reading it all back.
-            patience = _IMPORT_WAIT_SECONDS if len(change.written) >= _IMPORT_ROWS else 0
-            room = self._guard.wait_for(has_room, patience)
+            self._guard.wait_for(has_room, _IMPORT_WAIT_SECONDS if importing else 0)
             idle = space.tenant not in self._lanes
             lane = self._lanes.setdefault(space.tenant, _Lane())
-            if room and len(self._handed_over) < _MOST_HANDED_OVER_IN_ALL:
+            if (
+                len(lane.handed) < _MOST_HANDED_OVER
+                and len(self._handed_over) < _MOST_HANDED_OVER_IN_ALL
+            ):
                 self._handed_over[name] = change
                 lane.handed.append(name)
             if lane.due.get(space.number, space).revision <= space.revision:

@@ -39,6 +39,7 @@ class Unfit(Exception):
 class BlockFile(Struct, frozen=True):
     name: str
     checksum: int
+    rows: int
     # The name, type and shape of each array, in the file's order.
     arrays: list[tuple[str, str, tuple[int, ...]]]
 
@@ -81,7 +82,7 @@ def write_block(folder: SpaceFolder, part: Part) -> BlockFile:
             digest.update(data)
             file.write(data)
     layout = [(path, values.dtype.str, values.shape) for path, values in arrays.items()]
-    return BlockFile(name, digest.intdigest(), layout)
+    return BlockFile(name, digest.intdigest(), len(part), layout)
 
 
 def publish(folder: SpaceFolder, manifest: Manifest) -> None:
@@ -127,14 +128,12 @@ def read_manifest(folder: SpaceFolder, store: str) -> Manifest:
 
 def read_table(folder: SpaceFolder, manifest: Manifest) -> Table:
     """Checks every byte that it will use, and erases what a crash left beside them."""
-    scan = None
-    if saved := manifest.coding:
-        scan = Scan(np.frombuffer(saved.centroids, np.float32), saved.error, saved.drifted)
     try:
         vectors = Vectors.read(
             folder, manifest.vectors, manifest.vector_count, manifest.vector_size
         )
-        table, unwiped = Table(vectors, scan), [np.empty(0, np.intp)]
+        table, unwiped, codes = Table(vectors), [np.empty(0, np.intp)], []
+        table.reserve(sum(block.rows for block in manifest.blocks))
         for block in manifest.blocks:
             part, start = _read_block(folder, block), len(table.owners.values)
             sums, alive = part.by_vector["sum"], part.of_vectors(part.columns["alive"])
@@ -145,12 +144,17 @@ def read_table(folder: SpaceFolder, manifest: Manifest) -> Table:
                 dead = (~alive[these]).nonzero()[0]
                 unwiped.append(first + dead[units[dead].any(axis=1)])
             table.append(part, seal=block is not manifest.blocks[-1])
+            if manifest.coding and len(sums):
+                codes.append(part.by_vector["code"])
         vectors.wipe(np.concatenate(unwiped))
         finish(folder, manifest)
     except EOFError as error:
         raise Unfit(str(error)) from error
     except OSError as error:
         raise Unfit(f"a file cannot be used: {error.strerror}") from error
+    if saved := manifest.coding:
+        table.scan = Scan(np.frombuffer(saved.centroids, np.float32), saved.error, saved.drifted)
+        table.scan.extend(np.concatenate(codes))
     table.altered.clear()
     return table
 

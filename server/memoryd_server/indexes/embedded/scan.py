@@ -27,6 +27,7 @@ _TRAINING_ROWS = 2048
 _FEWEST_TRAINING_ROWS = 128
 # The newest rows are scanned exactly until there are enough to be worth packing.
 _LONGEST_TAIL = 32
+_MERGING_COST = 8
 _LEAST_DEPTH = 72
 _DEPTH_A_HIT = 5
 # The share of hits that any one search may expect to miss. Most expect far fewer.
@@ -54,8 +55,6 @@ class Scan:
         faiss.copy_array_to_vector(centroids, self._flat.pq.centroids)
         self._flat.is_trained = True
         self._packed = self._pack(self.codes.values)
-        # Collects the best in a reservoir, which is quicker than a heap at these depths.
-        self._packed.implem = 13
         self._count = 0
 
     @classmethod
@@ -91,7 +90,11 @@ class Scan:
     def extend(self, codes: Codes) -> None:
         self.codes.extend(codes)
         if len(waiting := self.codes.values[self._count :]) > _LONGEST_TAIL:
-            self._packed.merge_from(self._pack(waiting))
+            # Merging costs many times more for each code than packing does.
+            if len(waiting) * _MERGING_COST > self._count:
+                self._packed = self._pack(self.codes.values)
+            else:
+                self._packed.merge_from(self._pack(waiting))
             self._count += len(waiting)
 
     def _pack(self, codes: Codes) -> Any:
@@ -101,6 +104,8 @@ class Scan:
         packed: Any = faiss.IndexPQFastScan(flat)
         # It would point into `flat`, and only other kinds of search read it.
         packed.orig_codes = None
+        # Collects the best in a reservoir, which is quicker than a heap at these depths.
+        packed.implem = 13
         return packed
 
     def _error(self, units: Floats, codes: Codes) -> float:

@@ -224,6 +224,7 @@ class Shelf:
                 scan = coded.successor(old.vectors, living)
                 recode = scan.centroids is not coded.centroids
             new = Table(Vectors(self.folder), scan)
+            new.reserve(len(old))
             for block in blocks:
                 whole = block.part()
                 part = whole.only(whole.columns["alive"])

@@ -84,16 +84,23 @@ class Table(Sheet):
         """Of those keys that are alive."""
         return self._locate(keys)[1]
 
+    def _all_columns(self) -> tuple[Column, ...]:
+        return *self.columns.values(), self.owners, self._sums, self._keys, self._rows
+
+    def reserve(self, rows: int) -> None:
+        """Spares a table that is about to take so many rows the copying as it grows."""
+        for column in self._all_columns():
+            column.reserve(rows + rows // 8)
+
     def length_of(self, rows: Rows) -> float:
         # In 64 bits, since a large space has more words than 32 can count.
         return float(np.add.reduce(self["length"].take(rows), dtype=np.float64))
 
     @property
     def nbytes(self) -> int:
-        columns = (*self.columns.values(), self.owners, self._sums, self._keys, self._rows)
         runs = (*self.words.open, *self.terms.open, *self.numbers.open)
         return (
-            sum(column.nbytes for column in columns)
+            sum(column.nbytes for column in self._all_columns())
             + sum(run.nbytes for run in runs)
             + self.vectors.nbytes
             + (self.scan.nbytes if self.scan else 0)
