@@ -201,8 +201,13 @@ class Shelf:
                 self._not_before = time.monotonic() + _RETRY_SECONDS
             # Without the old checkpoint, which holds the dead rows and may fill the disk.
             self._files, self.saved = [], None
-            self.folder.sweep({table.vectors.name})
-            table.vectors.wipe(dead)
+            try:
+                self.folder.sweep({table.vectors.name})
+                table.vectors.wipe(dead)
+            except OSError as failure:
+                log.warning("index cannot erase yet", **self.label, error=failure.strerror)
+                with self._changing:
+                    table.fallen += fallen
         else:
             log.debug("index checkpoint written", **self.label, position=position)
         finally:

@@ -62,6 +62,8 @@ class Vectors:
                     vectors._map(count)
                 else:
                     vectors.extend(np.fromfile(file, np.float32).reshape(count, size))
+        else:
+            (folder.path / name).unlink(missing_ok=True)
         return vectors
 
     def __len__(self) -> int:
@@ -124,7 +126,6 @@ class Vectors:
             try:
                 self.flush(len(self))
                 self._map(len(self))
-                self._spill_at = _LARGEST_IN_RAM
             except OSError as error:
                 self._spill_at = held + _LARGEST_IN_RAM
                 log.warning("index keeps new vectors in RAM", error=error.strerror)
@@ -174,6 +175,8 @@ class Vectors:
                     pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ)
                 self._room = np.frombuffer(pages, np.float32).reshape(-1, self.size)
             self._halves = _Halves(self._room[:count], Column(self._room[:0].copy()))
+            # Now that there is a file, gathering many would only mean copying them as they grow.
+            self._spill_at = _LARGEST_IN_RAM // 8
 
 
 def _products(units: Floats, places: Rows, vector: Floats) -> Floats:
