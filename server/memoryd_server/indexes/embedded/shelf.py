@@ -195,7 +195,9 @@ class Shelf:
             checkpoint.finish(self.folder, manifest)
         except (OSError, Failure, Unfit) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error)
-            log.warning("index checkpoint skipped", **self.label, error=cause)
+            # `Unfit` is no fault: mostly the space was dropped meanwhile.
+            report = log.debug if isinstance(error, Unfit) else log.warning
+            report("index checkpoint skipped", **self.label, error=cause)
             with self._changing:
                 self._changed_at = time.monotonic()
                 self._not_before = time.monotonic() + _RETRY_SECONDS
