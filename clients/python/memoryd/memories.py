@@ -69,6 +69,9 @@ class MemoryFields(TypedDict, total=False):
 MemoryLike = Memory | Mapping[str, Any]
 FIELD_NAMES = tuple(each.name for each in fields(Memory))
 
+# The server has checked the text, so the rest of what `json.loads` does is spared.
+_from_json = json.JSONDecoder().raw_decode
+
 _VECTOR = memory_pb2.Memory.VECTOR_FIELD_NUMBER
 _VALUES = memory_pb2.Vector.VALUES_FIELD_NUMBER
 
@@ -123,11 +126,13 @@ def decode_memory(message: memory_pb2.Memory, with_vectors: bool) -> Memory:
     memory.tags = message.tags[:]
     memory.kind = message.kind
     memory.importance = message.importance
-    memory.metadata = json.loads(text) if (text := message.metadata_json) else {}
+    memory.metadata = _from_json(text.lstrip())[0] if (text := message.metadata_json) else {}
     memory.source = message.source
     memory.thread = message.thread
-    memory.create_time = decode_time(message.create_time)
-    memory.update_time = decode_time(message.update_time)
+    created, updated = message.create_time, message.update_time
+    memory.create_time = memory.update_time = decode_time(created)
+    if created.nanos != updated.nanos or created.seconds != updated.seconds:
+        memory.update_time = decode_time(updated)
     memory.expire_time = decode_time(message.expire_time) if has("expire_time") else None
     memory.revision = message.revision
     memory.vector = message.vector[:] or None if with_vectors else None

@@ -70,9 +70,12 @@ class Selector:
 
     def passing(self, records: Sequence[Record]) -> list[Record]:
         """The exact answer, for memories from the store."""
-        records = [record for record in records if not times.expired(record.memory, self.now)]
-        if self._for_search:
-            records = [record for record in records if not usage.hidden(record.memory)]
+        now, hiding = self.now, self._for_search
+        records = [
+            record
+            for record in records
+            if not (times.expired(record.memory, now) or (hiding and usage.hidden(record.memory)))
+        ]
         if self.exact == EVERYTHING or not records:
             return records
         flat = terms.Flat([record.memory for record in records], self._fields)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import structlog
+from msgspec.structs import replace
 
 from memoryd_server import limits
 from memoryd_server.analysis.query import Query
@@ -30,6 +31,9 @@ _MOST_HANDED_OVER_IN_IMPORT = 3
 _MOST_HANDED_OVER_IN_ALL = 256
 # A tenant takes one at a time.
 _THREADS = 8
+# Small changes wait so long to be applied together, which costs little more than one of them.
+_GATHERING_SECONDS = 0.02
+_FEW_ROWS = 16
 _IMPORT_ROWS = 100
 _IMPORT_WAIT_SECONDS = 0.5
 _PROGRESS_SECONDS = 2
@@ -44,6 +48,17 @@ class Change(NamedTuple):
     previous_revision: int
     written: Sequence[Record]
     removed: Sequence[int]
+
+    @property
+    def size(self) -> int:
+        return len(self.written) + len(self.removed)
+
+    def then(self, later: "Change") -> "Change":
+        """Both as one. A key is never used again once it is removed."""
+        removed = [*self.removed, *later.removed]
+        latest = {record.key: record for record in (*self.written, *later.written)}
+        written = [latest[key] for key in sorted(latest.keys() - removed)]
+        return Change(later.space, self.previous_revision, written, removed)
 
 
 class Moved(Unavailable):
@@ -80,6 +95,8 @@ class _Lane:
     due: dict[int, Space] = field(default_factory=dict)
     # The changes that were handed over, by space and previous revision.
     handed: list[tuple[int, int]] = field(default_factory=list)
+    # When the background is to begin, unless a large change or many come first.
+    begin_at: float = 0
 
 
 class Follower:
@@ -132,12 +149,34 @@ class Follower:
             ):
                 self._handed_over[name] = change
                 lane.handed.append(name)
+            if change.size >= _FEW_ROWS or 2 * len(lane.handed) > _MOST_HANDED_OVER:
+                lane.begin_at = 0
+                self._guard.notify_all()
+            elif not lane.due:
+                lane.begin_at = time.monotonic() + _GATHERING_SECONDS
             if lane.due.get(space.number, space).revision <= space.revision:
                 lane.due[space.number] = space
             reached, wanted = self._behind.get(space.number, (change.previous_revision, 0))
             self._behind[space.number] = reached, max(wanted, space.revision)
         if idle:
             self._background.submit(self._follow, space.tenant)
+
+    def at_hand(self, space: Space) -> Space:
+        """The space at the index's own revision, if that lacks only a few memories.
+
+        The store then speaks for those, which takes less time than applying them.
+        """
+        reached, _ = self._behind.get(space.number, (space.revision, 0))
+        revision, rows = reached, 0
+        while revision < space.revision and rows < _FEW_ROWS:
+            change = self._handed_over.get((space.number, revision))
+            if change is None or not change.size:
+                return space
+            revision, rows = change.space.revision, rows + change.size
+        if not (0 < rows < _FEW_ROWS and self._residence):
+            return space
+        indexed = self._residence.held(space.number) == reached
+        return replace(space, revision=reached) if indexed else space
 
     def lag(self) -> int:
         """By how many revisions the index is behind this server's writes, over all spaces."""
@@ -152,6 +191,7 @@ class Follower:
         """Takes one of a tenant's spaces, and then lets the other tenants have their turn."""
         with self._guard:
             lane = self._lanes[tenant]
+            self._guard.wait_for(lambda: not lane.begin_at, lane.begin_at - time.monotonic())
             space = lane.due.pop(next(iter(lane.due)))
         try:
             self.catch_up(space)
@@ -258,6 +298,11 @@ class Follower:
             position = _BUILDING if space.restored_revision else 0
         with self._guard:
             change = self._handed_over.pop((space.number, position), None)
+            while change and change.previous_revision < change.space.revision < space.revision:
+                later = self._handed_over.get((space.number, change.space.revision))
+                if later is None or change.size + later.size > _IMPORT_ROWS:
+                    break
+                change = change.then(later)
         if change:
             space = change.space
             self._index.apply(space, space.revision, change.written, change.removed)

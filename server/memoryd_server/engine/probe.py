@@ -49,8 +49,6 @@ class Probe:
         self.pieces: Floats | None = None
         if request.vector:
             vector = vectors.array(request.vector)
-            if not vector.any():
-                raise invalid("vector", "is all zeros, which is near to nothing")
         elif self.mode == pb.SEARCH_MODE_KEYWORD:
             return
         elif self.question is None or self.min_similarity is not None:
@@ -60,9 +58,9 @@ class Probe:
             embedder = embedding.for_queries(tenant, shape.model)
             vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
         vectors.check_size("vector", vector, shape.vector_size)
-        vectors.check_finite([np.ascontiguousarray(vector, np.float32)])
+        direction = vectors.direction(vector)
         if shape.vector_size:
-            self.vectors = vectors.unit(vector[None])
+            self.vectors = direction[None]
         else:
             # The space has no vector yet, and one that comes during the search may not fit.
             self.pieces = None

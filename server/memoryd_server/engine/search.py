@@ -89,6 +89,9 @@ class Search:
     ) -> list[Found]:
         wanted = probe.limit * (_DIVERSE_AMONG if probe.preferences.diversity else 1)
         depth = wanted if probe.mode == pb.SEARCH_MODE_VECTOR else max(wanted, _DEPTH)
+        # Keyword statistics come from the index alone, so only other searches can let it lag.
+        if changes is _any_changes and probe.question is None:
+            space = self._follower.at_hand(space)
         distrusted: set[int] = set()
         while True:
             with matches.select_exactly(self._store, self._follower, space, selector) as selection:

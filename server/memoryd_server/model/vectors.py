@@ -1,5 +1,6 @@
 """A memory's vectors, as arrays and as fields."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -82,9 +83,22 @@ def unit(rows: Floats) -> Floats:
     return wide.astype(np.float32)
 
 
+def direction(query: Floats) -> Floats:
+    """As `unit`, for the vector of a search, which must have one."""
+    wide = query.astype(np.float64)
+    length = math.sqrt(wide.dot(wide))
+    if not length:
+        raise invalid("vector", "is all zeros, which is near to nothing")
+    if not math.isfinite(length):
+        raise invalid("vector", "holds NaN or infinity")
+    wide /= length
+    return wide.astype(np.float32)
+
+
 def rounded(cosines: NDArray[Any]) -> NDArray[np.float64]:
     """Further digits are rounding noise, and would put a vector's cosine to itself below 1."""
-    return np.minimum(np.rint(cosines.astype(np.float64) * 1e6) / 1e6, 1.0)
+    wide = cosines.astype(np.float64).round(6)
+    return np.minimum(wide, 1.0, out=wide)
 
 
 def attach(memory: Memory, rows: Sequence[Floats], model: str) -> None:

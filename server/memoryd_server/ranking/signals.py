@@ -46,9 +46,8 @@ def joined(first: Signals, second: Signals) -> Signals:
 
 def best(scores: NDArray[Any], keys: NDArray[np.int64], limit: int) -> Rows:
     """The rows of the highest scores, best first. Of equals, the first to arrive wins."""
-    rows: Rows = np.arange(len(scores))
-    if len(scores) > 4 * limit + 64:
-        rows = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
-        scores, keys = scores[rows], keys[rows]
-    order: Rows = np.lexsort((keys, -scores))
-    return rows.take(order[:limit])
+    if len(scores) <= 4 * limit + 128:
+        order: Rows = np.lexsort((keys, -scores))
+        return order[:limit]
+    rows: Rows = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
+    return rows.take(np.lexsort((keys.take(rows), -scores.take(rows)))[:limit])

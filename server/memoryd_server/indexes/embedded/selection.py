@@ -5,7 +5,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from memoryd_server.analysis.postings import starts
+from memoryd_server.analysis.postings import Rows, starts
 from memoryd_server.analysis.query import Query
 from memoryd_server.analysis.words import Hashes
 from memoryd_server.errors import Unavailable
@@ -35,7 +35,7 @@ def _locked(
                 raise Unavailable("the space's index is being rebuilt")
             if self._version != table.version or self._table is not table:
                 self._chosen = table.masks.passing(table, self._query)
-                self._table, self._version = table, table.version
+                self._table, self._version, self._nearest = table, table.version, None
             return method(self, *arguments, **keywords)
 
     return call
@@ -49,6 +49,8 @@ class EmbeddedSelection:
         self._shelf = shelf
         self._query = query
         self._version = -1
+        # The last answer of `nearest`, with its rows, for as long as the table stays the same.
+        self._nearest: tuple[KeyArray, Rows] | None = None
 
     def __enter__(self) -> "EmbeddedSelection":
         return self
@@ -90,8 +92,10 @@ class EmbeddedSelection:
             else:
                 found, scores = scan.exactly(table.vectors, allowed, vector)
             keys: KeyArray = table["key"].take(found if table.one_vector_each else owners[found])
-            keys = keys.take(signals.best(scores, keys, depth))
+            best = signals.best(scores, keys, depth)
+            keys = keys.take(best)
             if table.one_vector_each:
+                self._nearest = keys, found.take(best)
                 return keys
             distinct = keys[np.sort(np.unique(keys, return_index=True)[1])]
             if len(distinct) >= limit or len(keys) < depth:
@@ -142,6 +146,8 @@ class EmbeddedSelection:
 
     @_locked
     def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> signals.Signals:
+        if self._nearest and self._nearest[0] is keys:
+            return signals.measure(self._table, self._nearest[1], vectors, words)
         rows = self._table.rows(keys)
         if not self._chosen.everything:
             rows = rows.compress(self._chosen.mask.take(rows))
