@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memoryd_server import pacing
 from memoryd_server.analysis import traits, words
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import Postings, Rows, Run, spread
@@ -83,7 +84,7 @@ class Documents(Sheet):
         memories = [record.memory for record in records]
         word_hashes, word_rows = words.of_texts([memory.content for memory in memories], chunks)
         lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
-        created = np.array(list(map(times.created, memories)), np.int64)
+        created = np.array(list(map(times.created, pacing.paced(memories))), np.int64)
         known = traits.of(memories, created, word_hashes, word_rows)
         if known[:, traits.HAS_SOURCE].any():
             source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
@@ -114,7 +115,7 @@ def cosines(units: Floats, queries: Floats) -> NDArray[np.float64]:
 
 def unit_vectors(records: Sequence[Record]) -> tuple[Floats, NDArray[np.int32]]:
     """Zero vectors are left out, since they are near to nothing."""
-    each = [record.windows or vectors.of(record.memory) for record in records]
+    each = [record.windows or vectors.of(record.memory) for record in pacing.paced(records)]
     owners = np.repeat(np.arange(len(each), dtype=np.int32), list(map(len, each)))
     if not len(owners):
         return np.empty((0, 0), np.float32), owners

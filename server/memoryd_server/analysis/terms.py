@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from memoryd.v1.memory_pb2 import Memory
+from memoryd_server import pacing
 from memoryd_server.model import metadata, scopes, times
 
 TEXT_FIELDS = (
@@ -99,7 +100,7 @@ class Flat:
                 self._add_times(field, memories)
 
     def _add_texts(self, field: str, memories: Sequence[Memory]) -> None:
-        values = list(map(attrgetter(field), memories))
+        values = list(map(attrgetter(field), pacing.paced(memories)))
         if not (present := list(compress(range(len(values)), values))):
             return
         rows_of: dict[str, list[int]] = {}
@@ -140,7 +141,7 @@ class Flat:
         # A name in backticks, or a hash of one, does not show its outermost key so simply.
         plain = all(_PLAIN_PATH.fullmatch(field) for field in wanted)
         keys = {field.split(".")[1] for field in wanted} if plain else None
-        for row, memory in enumerate(memories):
+        for row, memory in enumerate(pacing.paced(memories)):
             if text := memory.metadata_json:
                 members = metadata.parse(text)
                 if keys is not None:

@@ -11,6 +11,8 @@ import Stemmer
 import xxhash
 from numpy.typing import NDArray
 
+from memoryd_server import pacing
+
 Hashes = NDArray[np.uint64]
 
 # Scripts written without spaces, and Korean, whose words carry their particles.
@@ -122,10 +124,10 @@ class Chunks(dict[str, bytes]):
 def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes, NDArray[np.int64]]:
     """Every word of each text in turn, and the row of the text that it came from."""
     known = Chunks() if known is None else known
-    split = [_fold(text).split() for text in texts]
+    split = [_fold(text).split() for text in pacing.paced(texts)]
     if not known:
         known.learn(set(chain.from_iterable(split)))
-    packed = list(map(known.pack, split))
+    packed = list(map(known.pack, pacing.paced(split)))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)
 

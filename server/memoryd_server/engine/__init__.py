@@ -49,7 +49,7 @@ class Engine:
         self.reads = Reads(store, self.follower)
         self.listing = Listing(store, self.follower)
         self.tallies = Tallies(store)
-        self.search = Search(store, self.follower, embedding)
+        self.search = Search(store, self.follower, embedding, store.local and bool(index.residence))
         self.spaces = Spaces(store, self.ledger, embedding)
         self.snapshots = Snapshots(store, self.ledger, quota, settings.data)
         self.verification = Verification(store, self.follower)

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import structlog
 from msgspec.structs import replace
 
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.analysis.query import Query
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.model.batches import by_bytes
@@ -84,7 +84,7 @@ def changed_since(reader: Reader, space: Space, position: int) -> tuple[Space, l
 
 
 def first_batch(records: Iterator[Record], rows: int = _BATCH_ROWS) -> list[Record]:
-    some = islice(records, rows)
+    some = pacing.paced(islice(records, rows))
     return next(by_bytes(some, lambda record: record.memory.ByteSize(), _BATCH_BYTES), [])
 
 

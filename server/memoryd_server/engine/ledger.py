@@ -36,12 +36,12 @@ class Claim(NamedTuple):
 
     @classmethod
     def of(cls, caller: Caller, request: Message, request_id: str) -> "Claim | None":
-        refuse_unknown_fields("the request", request)
+        data = refuse_unknown_fields("the request", request)
         if not request_id:
             return None
         check_name("request_id", request_id)
         digest = hashlib.sha256(request.DESCRIPTOR.name.encode() + b"\0")
-        digest.update(request.SerializeToString(deterministic=True))
+        digest.update(data)
         # A receipt tells of the memories within one reach, so no other may replay it.
         reach = "" if caller.reach.whole else f"\0{scopes.digest(repr(caller.reach.roots))}\0"
         return cls(request_id, digest.digest(), reach + request_id)

@@ -10,6 +10,7 @@ from functools import partial
 from memoryd.v1.artifact_service_pb2 import Artifact
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotBlock
+from memoryd_server import pacing
 from memoryd_server.engine.usage import check_feedback
 from memoryd_server.errors import invalid, quoted
 from memoryd_server.model import artifacts, edges, memories, times, vectors
@@ -33,7 +34,7 @@ class Loader:
     def check(self, block: SnapshotBlock) -> Callable[[Writer], None]:
         """Does what needs no transaction, and returns the rest."""
         space, records = self.space, []
-        for memory in block.memories:
+        for memory in pacing.paced(block.memories):
             _check(memory)
             if windows := vectors.normalise(memory, space.model, space.vector_size):
                 space.vector_size = len(windows[0])
@@ -41,7 +42,7 @@ class Loader:
         vectors.check_finite([row for record in records for row in record.windows])
         if records and space.unsettled:
             raise invalid("a space with memories", "cannot be unsettled")
-        for memory in block.versions:
+        for memory in pacing.paced(block.versions):
             _check(memory)
             # A version may be from before a reembed.
             vectors.check_finite(vectors.normalise(memory, memory.vector_model, 0))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from memoryd.v1 import memory_service_pb2 as pb
+from memoryd_server import pacing
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine import hits, matches
 from memoryd_server.engine.candidates import Candidates
@@ -45,7 +46,9 @@ def _no_changes(reader: Reader, space: Space) -> tuple[Space, list[int]]:
 
 
 class Search:
-    def __init__(self, store: Store, follower: Follower, embedding: Embedding) -> None:
+    def __init__(self, store: Store, follower: Follower, embedding: Embedding, local: bool) -> None:
+        """`local` says that the store and the index both work in this process."""
+        self._single_file = pacing.SingleFile() if local else None
         self._store = store
         self._follower = follower
         self._embedding = embedding
@@ -76,8 +79,12 @@ class Search:
     ) -> list[pb.SearchResponse]:
         shape = space.shape if space else Shape(self._embedding.model, 0)
         probe = Probe(selector.caller.tenant, request, shape, self._embedding)
-        found = self._find(space, selector, probe, request, changes) if space else []
-        return hits.pages(found, probe.mode, request)
+
+        def answer() -> list[pb.SearchResponse]:
+            found = self._find(space, selector, probe, request, changes) if space else []
+            return hits.pages(found, probe.mode, request)
+
+        return self._single_file.run(answer) if self._single_file else answer()
 
     def _find(
         self,

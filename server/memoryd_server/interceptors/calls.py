@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import DecodeError
 
+from memoryd_server import pacing
 from memoryd_server.errors import Failure, invalid
 from memoryd_server.interceptors import statuses
 from memoryd_server.interceptors.rules import Rule
@@ -83,6 +84,7 @@ class Call:
             raise Stopped(self.failure)
         for step in self.on_check:
             step()
+        pacing.give_way()
 
     def receive(self) -> bytes | None:
         """The next request, or None once the caller has sent them all."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from memoryd.v1 import error_pb2
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
@@ -77,8 +77,17 @@ class Shares:
             else:
                 # An upload cannot go on from the middle, so it counts once.
                 share.count_request()
-            yield from proceed(call)
+            if lane is Lane.SEARCHES:
+                call.on_request.append(lambda _: pacing.hurry())
+                for response in proceed(call):
+                    yield response
+                    pacing.relax()
+            else:
+                if lane is Lane.CALLS:
+                    pacing.hurry()
+                yield from proceed(call)
         finally:
+            pacing.relax()
             with self._lock:
                 share.open[lane] -= 1
                 self._open[lane] -= 1

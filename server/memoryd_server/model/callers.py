@@ -1,18 +1,17 @@
 """Whom the engine works for."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec import Struct
 
+from memoryd_server import pacing
 from memoryd_server.errors import Failure, not_allowed, quoted
 from memoryd_server.model.records import Record
 from memoryd_server.model.scopes import EVERYWHERE, Subtrees
 
 T = TypeVar("T")
 
-_BETWEEN_CHECKS = 64
 _ROOTS_SHOWN = 5
 
 
@@ -31,18 +30,11 @@ class Caller(Struct, frozen=True):
     # A memory outside these does not exist for the caller.
     reach: Subtrees = EVERYWHERE
     # Long work calls this every millisecond or so. It may pause briefly, or raise `Stopped`.
-    check: Callable[[], None] = lambda: None
+    check: Callable[[], None] = pacing.give_way
 
     def attending(self, items: Iterable[T]) -> Iterator[T]:
         """The items, with a check after every few."""
-
-        def runs(rest: Iterator[T]) -> Iterator[Iterable[T]]:
-            yield islice(rest, _BETWEEN_CHECKS)
-            for first in rest:
-                self.check()
-                yield chain([first], islice(rest, _BETWEEN_CHECKS))
-
-        return chain.from_iterable(runs(iter(items)))
+        return pacing.paced(items, self.check)
 
     def own(self, records: Iterable[Record]) -> Iterator[Record]:
         """Those within reach."""

@@ -67,9 +67,11 @@ def _has_too_many(data: bytes, kind: Descriptor) -> bool:
     return True
 
 
-def refuse_unknown_fields(field: str, message: Message) -> None:
-    """A newer client's field, passed over, could lose data or widen a purge."""
+def refuse_unknown_fields(field: str, message: Message) -> bytes:
+    """A newer client's field, passed over, could lose data or widen a purge. Gives the bytes."""
     size = message.ByteSize()
     message.DiscardUnknownFields()
-    if message.ByteSize() != size:
+    data = message.SerializeToString(deterministic=True)
+    if len(data) != size:
         raise invalid(field, "has a field that this server does not know. Upgrade the server.")
+    return data

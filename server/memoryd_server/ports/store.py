@@ -160,6 +160,9 @@ class Store(Protocol):
     def identity(self) -> str:
         """Made with the store, so that an index can tell whose it is."""
 
+    # Whether a read never waits for another process.
+    local: bool
+
     def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
 
     def write(self, tenant: str, work: Callable[[Writer], T]) -> T:

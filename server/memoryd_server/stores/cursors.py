@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from memoryd_server import pacing
 from memoryd_server.stores import statements as sql
 from memoryd_server.stores.schema import Tenant
 
@@ -95,6 +96,7 @@ class Cursors:
             values = list(chain.from_iterable(rows[start : start + size]))
             yield self._compiler.run(statement, values)
             start += size
+            pacing.give_way()
 
 
 def total(rows: Iterable[Sequence[Any]]) -> int:

@@ -39,6 +39,7 @@ def check_format(description: str, settings: dict[str, str]) -> None:
 
 
 class SqlStore(ABC):
+    local = False
     begin_read: str
     begin_write: str
 

@@ -61,6 +61,7 @@ def translate(error: Exception, committing: bool) -> Failure | None:
 
 
 class SqliteStore(SqlStore):
+    local = True
     begin_read = "BEGIN"
     # A deferred transaction that starts to write fails at once, whatever the busy timeout.
     begin_write = "BEGIN IMMEDIATE"

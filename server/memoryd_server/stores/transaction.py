@@ -11,6 +11,7 @@ import numpy as np
 
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.memory_service_pb2 import LIST_ORDER_ACCESS_TIME, LIST_ORDER_IMPORTANCE, ListOrder
+from memoryd_server import pacing
 from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
 from memoryd_server.model.records import Record, Shape, Space
@@ -256,7 +257,7 @@ class Transaction(Cursors):
                 *_ranks(space, record),
                 bodies.seal(memory.SerializeToString()),
             )
-            for record in new
+            for record in pacing.paced(new)
         ]
         self.insert(sql.put_memories, rows)
         self.grow(weights.of(row[-1] for row in rows) - freed + self._tally(space, old, new))

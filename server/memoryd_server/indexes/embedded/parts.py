@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from memoryd_server import pacing
 from memoryd_server.analysis import query, terms
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.postings import Run, hashes
@@ -89,6 +90,7 @@ def of_records(records: Sequence[Record], chunks: Chunks) -> tuple[Part, Floats]
         floats = np.array(numbers, np.float64)
     except OverflowError:
         floats = np.array(list(map(query.as_float, numbers)))
+    pacing.give_way()
     held = _run(flat.terms, flat.terms.values())
     # All of a row's postings follow from its terms, so rows with equal digests have the same.
     columns["digest"] = np.zeros(len(records), np.uint64)

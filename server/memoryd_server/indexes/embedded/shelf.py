@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import structlog
 
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.analysis.words import Chunks
 from memoryd_server.errors import Failure
 from memoryd_server.indexes.embedded import checkpoint, parts
@@ -88,6 +88,7 @@ class Shelf:
         for some in _slices(records):
             chunks = chunks if len(chunks) < _MOST_CHUNKS else Chunks()
             change = Change(*parts.of_records(some, chunks), gone)
+            pacing.give_way()
             with self._changing:
                 self._reach = max(self._reach, revision)
                 died |= self.table.apply(change)

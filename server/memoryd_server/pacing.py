@@ -1,0 +1,92 @@
+"""Shares the interpreter's lock, which is one for the whole process, between short and long work.
+
+A search lets go of that lock some thirty times. Beside busy threads, it waits each time to get it
+back, and so takes many times as long. So long work stands still while a short request is served.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# A request counts as short for this long. After that it is long work like any other.
+_SHORT_SECONDS = 0.008
+# Long work stands still for half of its time at most, and may use this much in advance.
+_MOST_CREDIT_SECONDS = 0.05
+_BETWEEN_CHECKS = 64
+
+# By thread: until when its request is short, and a lock that is held until it has been served.
+_short: dict[int, tuple[float, threading.Lock]] = {}
+
+
+class _Account(threading.local):
+    # From when on the thread has worked for as long as it has stood still.
+    even_at = 0.0
+
+
+_account = _Account()
+
+
+def hurry() -> None:
+    """This thread serves a request that is likely to be short, until it calls `relax`."""
+    served = threading.Lock()
+    served.acquire()
+    _short[threading.get_ident()] = time.monotonic() + _SHORT_SECONDS, served
+
+
+def relax() -> None:
+    if entry := _short.pop(threading.get_ident(), None):
+        entry[1].release()
+
+
+def give_way() -> None:
+    """Any long loop calls this every millisecond or so."""
+    if not _short:
+        return
+    started, own = time.monotonic(), _short.get(threading.get_ident())
+    if (own and started < own[0]) or _account.even_at > started + 2 * _MOST_CREDIT_SECONDS:
+        return
+    for until, served in list(_short.values()):
+        if (left := until - time.monotonic()) > 0 and served.acquire(timeout=left):
+            served.release()
+    _account.even_at = max(_account.even_at, started) + 2 * (time.monotonic() - started)
+
+
+def paced(items: Iterable[T], check: Callable[[], None] = give_way) -> Iterator[T]:
+    """The items, with a check after every few."""
+
+    def runs(rest: Iterator[T]) -> Iterator[Iterable[T]]:
+        yield islice(rest, _BETWEEN_CHECKS)
+        for first in rest:
+            check()
+            yield chain([first], islice(rest, _BETWEEN_CHECKS))
+
+    return chain.from_iterable(runs(iter(items)))
+
+
+class SingleFile:
+    """Lets threads through one at a time, unless the one inside takes long.
+
+    Short work that never waits for anything is quicker so than when it trades the lock to and fro.
+    """
+
+    _SLOW_SECONDS = 0.003
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered_at = 0.0
+
+    def run(self, work: Callable[[], T]) -> T:
+        entered = self._lock.acquire(blocking=False)
+        while not entered and time.monotonic() < self._entered_at + self._SLOW_SECONDS:
+            entered = self._lock.acquire(timeout=_SHORT_SECONDS)
+        if not entered:
+            return work()
+        try:
+            self._entered_at = time.monotonic()
+            return work()
+        finally:
+            self._lock.release()
