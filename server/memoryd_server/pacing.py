@@ -16,6 +16,7 @@ T = TypeVar("T")
 _SHORT_SECONDS = 0.008
 # Long work stands still for half of its time at most, and may use this much in advance.
 _MOST_CREDIT_SECONDS = 0.05
+_CROWDED_SECONDS = 0.25
 _BETWEEN_CHECKS = 64
 
 # By thread: until when its request is short, and a lock that is held until it has been served.
@@ -28,13 +29,21 @@ class _Account(threading.local):
 
 
 _account = _Account()
+_crowded_until = 0.0
+
+
+def crowded() -> bool:
+    """Whether short requests have come lately. An import should then keep to one thread."""
+    return time.monotonic() < _crowded_until
 
 
 def hurry() -> None:
     """This thread serves a request that is likely to be short, until it calls `relax`."""
-    served = threading.Lock()
+    global _crowded_until
+    now, served = time.monotonic(), threading.Lock()
     served.acquire()
-    _short[threading.get_ident()] = time.monotonic() + _SHORT_SECONDS, served
+    _short[threading.get_ident()] = now + _SHORT_SECONDS, served
+    _crowded_until = now + _CROWDED_SECONDS
 
 
 def relax() -> None:

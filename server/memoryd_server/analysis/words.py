@@ -18,6 +18,7 @@ Hashes = NDArray[np.uint64]
 # Scripts written without spaces, and Korean, whose words carry their particles.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
+# Their calls say `concurrent=False`. Letting go of the interpreter for each starves other threads.
 _PIECE = regex.compile(
     rf"([{_UNSPACED}]+)|({_LETTER}+(?:['\-_./:@]{_LETTER}+)*[+#]*)|(.)", regex.V1 | regex.DOTALL
 )
@@ -60,7 +61,7 @@ def _fold(text: str) -> str:
     text = text.replace("\u200b", " ")
     if len(text) > _HARMLESS_CHARACTERS:
         text = _EXCESS_MARKS.sub(r"\1", text)
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
+    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold(), concurrent=False)
     return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
 
 
@@ -78,7 +79,9 @@ class Chunks(dict[str, bytes]):
         if core.isascii() and core.isalnum():
             hashes = self._word(core) if core == chunk else self[core] + self._marks(chunk, core)
         else:
-            hashes = b"".join(self._piece(*piece) for piece in _PIECE.findall(chunk))
+            hashes = b"".join(
+                self._piece(*piece) for piece in _PIECE.findall(chunk, concurrent=False)
+            )
         self[chunk] = hashes
         return hashes
 
@@ -104,11 +107,11 @@ class Chunks(dict[str, bytes]):
             return b"".join((*map(_hash, pairs), *map(_hash, unspaced, repeat(CHARACTER))))
         if mark:
             return _hash(mark, 0 if unicodedata.category(mark) == "So" else MINOR)
-        parts = _PART.findall(word)
+        parts = _PART.findall(word, concurrent=False)
         if parts == [word]:
             return self._word(word)
         # "zx-41" is found by each part, and best by the whole.
-        joints = _PART.sub("", word)
+        joints = _PART.sub("", word, concurrent=False)
         return b"".join((_hash(word), *map(self._word, parts), *map(self.__getitem__, joints)))
 
     def pack(self, chunks: list[str]) -> bytes:

@@ -160,6 +160,9 @@ class Follower:
             self._behind[space.number] = reached, max(wanted, space.revision)
         if idle:
             self._background.submit(self._follow, space.tenant)
+        if importing and pacing.crowded():
+            with self._guard:
+                self._guard.wait_for(lambda: not lane.handed, _IMPORT_WAIT_SECONDS)
 
     def at_hand(self, space: Space) -> Space:
         """The space at the index's own revision, if that lacks only a few memories.

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.graph_service_pb2 import LinkRequest, LinkResponse, UnlinkRequest, UnlinkResponse
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
 from memoryd_server.engine import changes, edits, history, matches
@@ -215,4 +215,5 @@ class Writes:
 
 def _copy(request: M) -> M:
     """A plan changes its memories, and may have to be made again."""
+    pacing.give_way()
     return cast(M, request.FromString(request.SerializeToString()))

@@ -23,8 +23,18 @@ _OTHER_IMPORTANCE = 0.5
 _NAMES = ("id", "kind", "source", "thread", "vector_model", "superseded_by")
 
 
+_unused_ids: list[str] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unused_ids.clear)
+
+
 def new_id() -> str:
-    return os.urandom(16).hex()
+    """They are drawn many at a time: a system call for each would starve the other threads."""
+    while True:
+        try:
+            return _unused_ids.pop()
+        except IndexError:
+            _unused_ids.extend(os.urandom(16 * 256).hex(" ", 16).split())
 
 
 def check_name(field: str, name: str, limit: int = limits.NAME_BYTES) -> None:

@@ -5,7 +5,7 @@ from functools import cache
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.errors import invalid, over_limit
 
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
@@ -71,6 +71,7 @@ def refuse_unknown_fields(field: str, message: Message) -> bytes:
     """A newer client's field, passed over, could lose data or widen a purge. Gives the bytes."""
     size = message.ByteSize()
     message.DiscardUnknownFields()
+    pacing.give_way()
     data = message.SerializeToString(deterministic=True)
     if len(data) != size:
         raise invalid(field, "has a field that this server does not know. Upgrade the server.")

@@ -15,6 +15,7 @@ from memoryd.v1 import snapshot_service_pb2 as snapshot
 from memoryd.v1 import upkeep_service_pb2 as upkeep
 from memoryd.v1 import usage_service_pb2 as usage
 from memoryd.v1.error_pb2 import Rejection
+from memoryd_server import pacing
 from memoryd_server.engine import Engine
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.calls import Call
@@ -24,11 +25,12 @@ T = TypeVar("T")
 
 
 def _one_ahead(items: Iterator[T], executor: Executor) -> Iterator[T]:
-    """Fetches the next item on another thread while this one is dealt with."""
-    coming = executor.submit(next, items, None)
-    while (item := coming.result()) is not None:
-        coming = executor.submit(next, items, None)
+    """Fetches the next item on another thread while this one is dealt with, if there is room."""
+    item = next(items, None)
+    while item is not None:
+        coming = None if pacing.crowded() else executor.submit(next, items, None)
         yield item
+        item = coming.result() if coming else next(items, None)
 
 
 class Service:
