@@ -8,6 +8,7 @@ import pytest
 
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import ids, memory, put, refused
+from memoryd_server import pacing
 from memoryd_server.errors import SetupError, Unavailable
 from support import hooks, plugins
 from support.operating import serving, until
@@ -97,6 +98,7 @@ def test_a_refused_batch_ends_its_stream_after_the_earlier_ones_are_acknowledged
 
 
 def test_a_batch_read_ahead_of_a_failure_is_reported_as_cancelled(hooked, monkeypatch):
+    monkeypatch.setattr(pacing, "crowded", lambda: False)
     server, api, spy = hooked
 
     def write(*_):

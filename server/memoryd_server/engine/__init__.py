@@ -1,6 +1,7 @@
 """What memoryd does, written once over any store, index and embedder."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from memoryd_server.engine.artifacts import Artifacts
 from memoryd_server.engine.embedding import Embedding
@@ -11,6 +12,7 @@ from memoryd_server.engine.janitor import Janitor
 from memoryd_server.engine.keys import Keyring
 from memoryd_server.engine.ledger import Ledger
 from memoryd_server.engine.listing import Listing
+from memoryd_server.engine.prefill import Prefill
 from memoryd_server.engine.quota import Quota
 from memoryd_server.engine.reads import Reads
 from memoryd_server.engine.search import Search
@@ -51,7 +53,8 @@ class Engine:
         self.tallies = Tallies(store)
         self.search = Search(store, self.follower, embedding, store.local and bool(index.residence))
         self.spaces = Spaces(store, self.ledger, embedding)
-        self.snapshots = Snapshots(store, self.ledger, quota, settings.data)
+        prefill = partial(Prefill, self.follower, index)
+        self.snapshots = Snapshots(store, self.ledger, quota, prefill, settings.data)
         self.verification = Verification(store, self.follower)
         self.history = History(store)
         self.watches = Watches(store, self.ledger.bell)

@@ -116,6 +116,7 @@ class Follower:
         self._guard = threading.Condition(threading.Lock())
         self._background = ThreadPoolExecutor(_THREADS, "follower")
         self._stopping = False
+        self.reserved: set[int] = set()
 
     @contextmanager
     def select(self, space: Space, query: Query) -> Iterator[Selection]:
@@ -194,7 +195,9 @@ class Follower:
         """Takes one of a tenant's spaces, and then lets the other tenants have their turn."""
         with self._guard:
             lane = self._lanes[tenant]
-            self._guard.wait_for(lambda: not lane.begin_at, lane.begin_at - time.monotonic())
+            self._guard.wait_for(
+                lambda: self._stopping or not lane.begin_at, lane.begin_at - time.monotonic()
+            )
             space = lane.due.pop(next(iter(lane.due)))
         try:
             self.catch_up(space)
@@ -249,6 +252,19 @@ class Follower:
                 self._reached(space, position)
             return position
 
+    @contextmanager
+    def reserving(self, space: Space) -> Iterator[None]:
+        """Leaves a new space's index to the caller, who must advance or drop it."""
+        with self._lock(space.number):
+            self.reserved.add(space.number)
+            self._pin(space)
+            try:
+                self._index.advance(space, _BUILDING)
+                yield
+            finally:
+                self._unpin(space)
+                self.reserved.discard(space.number)
+
     def forget(self, number: int) -> None:
         with self._lock(number):
             with self._guard:
@@ -258,7 +274,9 @@ class Follower:
             self._index.drop(number)
 
     def close(self) -> None:
-        self._stopping = True
+        with self._guard:
+            self._stopping = True
+            self._guard.notify_all()
         self._background.shutdown(cancel_futures=True)
 
     def _pin(self, space: Space) -> None:

@@ -132,7 +132,7 @@ class Janitor:
     def _forget_strays(self, numbers: Iterable[int]) -> dict[int, int]:
         """Drops from the index those that are gone. Returns the revision of every space."""
         # They are listed first, so that a space created meanwhile is not taken for a stray.
-        listed = list(numbers)
+        listed = set(numbers) - self._follower.reserved
         revisions = self._store.space_revisions()
         for number in listed:
             if number not in revisions:

@@ -31,8 +31,8 @@ class Loader:
         self._open: tuple[Artifact, artifacts.Measure] | None = None
         self._number = self._position = 0
 
-    def check(self, block: SnapshotBlock) -> Callable[[Writer], None]:
-        """Does what needs no transaction, and returns the rest."""
+    def check(self, block: SnapshotBlock) -> tuple[list[Record], Callable[[Writer], None]]:
+        """Does what needs no transaction, and returns the memories and the rest of the work."""
         space, records = self.space, []
         for memory in pacing.paced(block.memories):
             _check(memory)
@@ -51,7 +51,7 @@ class Loader:
             times.check("feedback.time", given.feedback.time)
         for edge in block.edges:
             edges.normalise(edge)
-        return partial(self._fill, block, records)
+        return records, partial(self._fill, block, records)
 
     def _fill(self, block: SnapshotBlock, records: Sequence[Record], writer: Writer) -> None:
         space = self.space

@@ -1,7 +1,7 @@
 """Saves a tenant at one revision, and restores one in a single switch."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, count, takewhile
@@ -15,6 +15,7 @@ from memoryd_server import limits
 from memoryd_server.engine import snapshot_file, watch_tokens
 from memoryd_server.engine.graph import live_links
 from memoryd_server.engine.ledger import Ledger
+from memoryd_server.engine.prefill import Prefill
 from memoryd_server.engine.quota import Quota
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import described
@@ -64,7 +65,15 @@ def _batched(field: str, items: Iterable[Any]) -> Iterator[pb.SnapshotBlock]:
 
 
 class Snapshots:
-    def __init__(self, store: Store, ledger: Ledger, quota: Quota, scratch: Path) -> None:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        quota: Quota,
+        prefill: Callable[[int], Prefill],
+        scratch: Path,
+    ) -> None:
+        self._prefill = prefill
         self._store = store
         self._ledger = ledger
         self._quota = quota
@@ -103,17 +112,22 @@ class Snapshots:
             yield file, first.replace
 
     def restore(self, caller: Caller, file: IO[bytes], replace: bool) -> pb.RestoreResponse:
-        if not replace:
-            with self._store.read(caller.tenant) as reader:
+        with self._store.read(caller.tenant) as reader:
+            if not replace:
                 check_empty(reader)
-        staging = Staging(self._store, caller.tenant, self._quota)
+            prefill = self._prefill(reader.revision() + 1)
+        staging = Staging(self._store, caller.tenant, self._quota, prefill)
         try:
-            for block in snapshot_file.read(file):
+            with prefill:
+                for block in snapshot_file.read(file):
+                    caller.check()
+                    staging.add(block)
+                staging.add(None)
+                prefill.wait()
                 caller.check()
-                staging.add(block)
-            staging.add(None)
-            caller.check()
-            return self._ledger.write(caller.tenant, partial(staging.publish, replace))
+                response = self._ledger.write(caller.tenant, partial(staging.publish, replace))
+                prefill.published(response.revision)
+            return response
         except BaseException:
             with suppress(Failure):
                 for space in staging.abandon():

@@ -10,6 +10,7 @@ from memoryd_server.engine.follower import Change
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.loading import Loader
 from memoryd_server.engine.names import space_name
+from memoryd_server.engine.prefill import Prefill
 from memoryd_server.engine.quota import Quota
 from memoryd_server.engine.reads import live_count
 from memoryd_server.engine.spaces import check_vector_size
@@ -43,7 +44,8 @@ def check_empty(reader: Reader) -> None:
 
 
 class Staging:
-    def __init__(self, store: Store, tenant: str, quota: Quota) -> None:
+    def __init__(self, store: Store, tenant: str, quota: Quota, prefill: Prefill) -> None:
+        self._prefill = prefill
         self._quota = quota
         # It will replace all that the tenant has, so only this counts.
         self._staged_bytes = 0
@@ -72,7 +74,7 @@ class Staging:
             raise
 
     def _write(self, loader: Loader, block: pb.SnapshotBlock) -> None:
-        fill = loader.check(block)
+        records, fill = loader.check(block)
 
         def work(writer: Writer) -> None:
             self._renew(writer)
@@ -82,6 +84,8 @@ class Staging:
             self._quota.check(self._staged_bytes)
 
         self._store.write(self._tenant, work)
+        if records:
+            self._prefill.add(loader.space, records)
 
     def _start(self, block: pb.SnapshotBlock) -> None:
         given = block.space
