@@ -1,5 +1,6 @@
 """Finds the store, index, cache and hooks that settings name. Ours register as anyone's do."""
 
+import shutil
 from collections.abc import Iterator
 from importlib.metadata import entry_points
 from typing import Any
@@ -26,7 +27,18 @@ def open_store(settings: Settings) -> Store:
 def open_index(settings: Settings, store: Store) -> Index:
     opener = _factory("memoryd.indexes", "--index", scheme(settings.index))
     index: Index = opener(settings, store.identity)
+    _erase_other_indexes(settings)
     return index
+
+
+def _erase_other_indexes(settings: Settings) -> None:
+    """Their files would keep what is erased from now on."""
+    if scheme(settings.index) != "qdrant-edge":
+        shutil.rmtree(settings.data / "qdrant-edge", ignore_errors=True)
+    if scheme(settings.index) != "embedded":
+        # Only the slots, which each have a lock: the folder's name could be anyone's.
+        for lock in settings.data.glob("index/[0-9]*.lock"):
+            shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
 
 
 def index_is_remote(settings: Settings) -> bool:

@@ -75,7 +75,7 @@ class Metrics(Collector):
             index=adapters.scheme(self._settings.index),
             embedder=engine.embedder.model if engine.embedder else "",
             keys_required=engine.keyring.required,
-            index_lag=engine.follower.lag(),
+            index_lag=engine.follower.backlog.lag(),
             index_bytes=engine.follower.usage().resident_bytes,
             open_call_count=len(self._open_calls),
             retry_count=self._retries,

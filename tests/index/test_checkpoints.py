@@ -333,7 +333,7 @@ def test_ram_stays_within_the_bound_and_unloaded_spaces_still_answer(tmp_path, e
         for number, tenant in enumerate(tenants):
             tenant.holds(range(each * number, each * (number + 1)))
         follower = one.engine.follower
-        eventually(lambda: follower.usage().resident_bytes <= 2**20 and not follower.lag())
+        eventually(lambda: follower.usage().resident_bytes <= 2**20 and not follower.backlog.lag())
         assert 0 < follower.usage().loaded_spaces < len(tenants)
 
 

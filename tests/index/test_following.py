@@ -7,6 +7,7 @@ from memoryd_conformance.api import memory
 from memoryd_server import factory
 from memoryd_server.model.callers import Caller
 from memoryd_server.settings import Settings
+from support.operating import serving
 from support.waiting import eventually
 
 
@@ -33,10 +34,12 @@ def test_a_tenant_whose_indexing_is_stuck_holds_up_no_other(tmp_path, monkeypatc
             for number in range(20):
                 write(engine, "slow", str(number))
             write(engine, "quick", "a")
-            eventually(lambda: position(engine, "quick") == 1 and engine.follower.lag() == 20)
+            eventually(
+                lambda: position(engine, "quick") == 1 and engine.follower.backlog.lag() == 20
+            )
         finally:
             free.set()
-        eventually(lambda: position(engine, "slow") == 20 and engine.follower.lag() == 0)
+        eventually(lambda: position(engine, "slow") == 20 and engine.follower.backlog.lag() == 0)
 
 
 def test_another_servers_writes_are_followed_for_loaded_spaces_alone(tmp_path):
@@ -49,3 +52,14 @@ def test_another_servers_writes_are_followed_for_loaded_spaces_alone(tmp_path):
             write(first, tenant, "b")
         second.janitor.follow()
         assert (position(second, "loaded"), position(second, "cold")) == (2, None)
+
+
+def test_moving_to_another_index_erases_the_files_of_the_old_one(tmp_path):
+    (tmp_path / "index/2024").mkdir(parents=True)
+    for index in ("embedded", "qdrant-edge", "embedded"):
+        with serving(tmp_path, index=index) as (_, tenant):
+            tenant().upsert(*(memory(str(n)) for n in range(300)))
+            assert len(tenant().search(vector=[1, 0])) == 10
+        assert (tmp_path / "index/0").exists() == (index == "embedded")
+        assert (tmp_path / "qdrant-edge").exists() == (index == "qdrant-edge")
+    assert (tmp_path / "index/2024").exists()

@@ -5,7 +5,7 @@ import pytest
 
 from memoryd.v1 import admin_service_pb2 as admin
 from memoryd_conformance.api import delete, ids, memory, patch, put, refused, towards, where
-from memoryd_server.engine import follower, staging
+from memoryd_server.engine import backlog, staging
 from support.operating import serving, until
 
 
@@ -30,18 +30,18 @@ def test_a_vector_search_sees_writes_that_the_index_has_yet_to_apply(site, monke
     engine, tenant = site
     api = tenant()
     api.upsert(*(memory(name, vector=towards(10 * n)) for n, name in enumerate("abcde")))
-    until(lambda: not engine.follower.lag() and not engine.follower._lanes)
-    monkeypatch.setattr(follower, "_GATHERING_SECONDS", 600)
+    until(lambda: not engine.follower.backlog.lag() and not engine.follower.backlog._lanes)
+    monkeypatch.setattr(backlog, "_GATHERING_SECONDS", 600)
     monkeypatch.setattr(engine.janitor, "_catch_up", lambda _: None)
     api.commit(put(memory("new", vector=towards(5))), delete("a"))
     api.commit(patch("b", vector=towards(90)), put(memory("brief", vector=towards(1))))
     api.commit(delete("brief"), patch("new", vector=towards(25)))
     expected = ["c", "new", "d", "e", "b"]
     assert ids(api.search(vector=[1, 0])) == expected
-    assert engine.follower.lag() == 3
+    assert engine.follower.backlog.lag() == 3
     # This one applies the three together.
     assert len(api.search("text")) == 5
-    assert engine.follower.lag() == 0
+    assert engine.follower.backlog.lag() == 0
     assert ids(api.search(vector=[1, 0])) == expected
     assert sound(api)
 

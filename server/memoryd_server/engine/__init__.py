@@ -69,5 +69,5 @@ class Engine:
         )
 
     def close(self) -> None:
-        self.follower.close()
+        self.follower.backlog.close()
         self.janitor.stop()

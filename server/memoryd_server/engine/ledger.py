@@ -9,8 +9,9 @@ from google.protobuf.message import Message
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
+from memoryd_server.engine.backlog import Change
 from memoryd_server.engine.bell import Bell
-from memoryd_server.engine.follower import Change, Follower
+from memoryd_server.engine.follower import Follower
 from memoryd_server.errors import Failure, Unavailable, over_limit, quoted
 from memoryd_server.model import scopes
 from memoryd_server.model.callers import Caller
@@ -165,7 +166,7 @@ class Ledger:
             self.bell.ring(tenant)
         if self._follower:
             for change in entry.changes:
-                self._follower.notice(change)
+                self._follower.backlog.add(change)
         try:
             for space in entry.retired:
                 self.erase(space)

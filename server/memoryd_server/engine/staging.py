@@ -6,7 +6,7 @@ from memoryd.v1 import error_pb2
 from memoryd.v1 import snapshot_service_pb2 as pb
 from memoryd_server import limits
 from memoryd_server.engine import snapshot_file
-from memoryd_server.engine.follower import Change
+from memoryd_server.engine.backlog import Change
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.loading import Loader
 from memoryd_server.engine.names import space_name

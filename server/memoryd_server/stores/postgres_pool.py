@@ -17,17 +17,16 @@ from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8BinaryDumper
 
 from memoryd_server.errors import Unavailable
+from memoryd_server.stores.lending import Lending
 
 _WAIT_SECONDS = 10
 
 
-class PostgresPool(peewee.PostgresqlDatabase):
+class PostgresPool(Lending, peewee.PostgresqlDatabase):
     def __init__(self, parameters: dict[str, Any], size: int) -> None:
         super().__init__(parameters["dbname"], prefer_psycopg3=True)
         self._parameters = parameters
         self._places = threading.BoundedSemaphore(size)
-        self._idle: list[psycopg.Connection[Any]] = []
-        self._lent = threading.local()
 
     @contextmanager
     def lend(self) -> Iterator[None]:
@@ -47,7 +46,7 @@ class PostgresPool(peewee.PostgresqlDatabase):
         finally:
             self._places.release()
 
-    def _take(self) -> psycopg.Connection[Any]:
+    def _take(self) -> Any:
         with suppress(IndexError):
             while _hung_up(connection := self._idle.pop()):
                 connection.close()
@@ -57,22 +56,11 @@ class PostgresPool(peewee.PostgresqlDatabase):
         connection.adapters.register_dumper(int, Int8BinaryDumper)
         return connection
 
-    def connection(self) -> Any:
-        return self._lent.connection
-
-    def cursor(self, named_cursor: Any = None) -> Any:
-        return self.connection().cursor()
-
     def execute_sql(self, sql: str, params: Sequence[Any] | None = None) -> Any:
         if not params:
             return self.cursor().execute(sql)
         # psycopg would parse a long statement on every call, and have bytes sent as hex.
         return psycopg.RawCursor(self.connection()).execute(_numbered(sql), params, binary=True)
-
-    def close_idle(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
 
 
 def _hung_up(connection: psycopg.Connection[Any]) -> bool:

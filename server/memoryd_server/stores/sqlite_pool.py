@@ -3,19 +3,18 @@
 Taking one from peewee's own pool costs as much as reading a search's hits.
 """
 
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import peewee
 
+from memoryd_server.stores.lending import Lending
 
-class SqlitePool(peewee.SqliteDatabase):
+
+class SqlitePool(Lending, peewee.SqliteDatabase):
     def __init__(self, uri: str, pragmas: dict[str, Any]) -> None:
         super().__init__(uri, pragmas=pragmas, check_same_thread=False, uri=True)
-        self._idle: list[Any] = []
-        self._lent = threading.local()
 
     @contextmanager
     def lend(self) -> Iterator[None]:
@@ -30,14 +29,3 @@ class SqlitePool(peewee.SqliteDatabase):
         finally:
             del self._lent.connection
             self._idle.append(connection)
-
-    def connection(self) -> Any:
-        return self._lent.connection
-
-    def cursor(self, named_cursor: Any = None) -> Any:
-        return self.connection().cursor()
-
-    def close_idle(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()

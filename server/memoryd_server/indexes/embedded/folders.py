@@ -34,7 +34,8 @@ class Slot:
         if not self._root.is_dir():
             return []
         own = self.path()
-        for other in self._root.iterdir():
+        # A folder without a lock beside it was never a slot.
+        for other in [lock.with_suffix("") for lock in self._root.glob("*.lock")]:
             spare = other.name.isdecimal() and int(other.name) >= self._workers and other != own
             if spare and (claimed := self._claim(other.name)):
                 shutil.rmtree(other, ignore_errors=True)
