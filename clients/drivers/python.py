@@ -36,7 +36,7 @@ class Ops:
             tenant=c["tenant"],
             retry_for=c["retryMs"] / 1000,
             timeout=None,
-            headers={"authorization": f"Bearer {c['key']}"} if "key" in c else {},
+            **({"api_key": c["key"]} if "key" in c else {}),
             credentials=c.get("ca") and grpc.ssl_channel_credentials(Path(c["ca"]).read_bytes()),
         )
         return True

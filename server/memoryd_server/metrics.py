@@ -24,7 +24,7 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 _GAUGES = {
     "open_calls": ("open_call_count", "Calls that have begun and not ended."),
     "index_lag": ("index_lag", "Writes that the index has yet to apply."),
-    "index_bytes": ("index_bytes", "RAM that the embedded index holds."),
+    "index_ram_bytes": ("index_ram_bytes", "RAM that the embedded index holds."),
 }
 _COUNTERS = {
     "retries": ("retry_count", "Repeats of work after a backend's passing fault."),
@@ -76,7 +76,7 @@ class Metrics(Collector):
             embedder=engine.embedder.model if engine.embedder else "",
             keys_required=engine.keyring.required,
             index_lag=engine.follower.backlog.lag(),
-            index_bytes=engine.follower.usage().resident_bytes,
+            index_ram_bytes=engine.follower.usage().resident_bytes,
             open_call_count=len(self._open_calls),
             retry_count=self._retries,
             cache_hit_count=engine.cache_lookups["hit"],

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.clients
 MEMORY = {"id": "a", "content": "text", "metadata": {}}
 DOWN = (StatusCode.UNAVAILABLE, "BACKEND_UNAVAILABLE")
 BUSY = (StatusCode.RESOURCE_EXHAUSTED, "TOO_MANY_STREAMS")
+HASTY = (StatusCode.RESOURCE_EXHAUSTED, "RATE_LIMITED")
 CALLS = {
     "put": {"memory": MEMORY},
     "get": {"ids": ["a"]},
@@ -103,12 +104,12 @@ def test_every_shape_of_call_carries_the_tenant_and_the_key(driver, scripted):
 
 def test_a_failure_that_may_pass_is_retried_with_the_same_request(driver, scripted):
     for op, fields in CALLS.items():
-        scripted.failures, scripted.requests = [DOWN, BUSY], []
+        scripted.failures, scripted.requests = [DOWN, BUSY, HASTY], []
 
         assert driver(op, **fields)
 
         first, *repeats = scripted.requests
-        assert repeats == [first, first]
+        assert repeats == [first] * 3
 
 
 def test_each_write_gets_its_own_request_id(driver, scripted):

@@ -49,7 +49,7 @@ def test_metrics_and_status_count_what_happened(tmp_path):
     assert {name: found[name] for name in expected} == expected
     assert found["memoryd_stored_bytes",] == status["stored_bytes"] > 3 * 1536
     assert (status["call_counts"], status["store"]) == ({"NOT_FOUND": 1, "OK": 4}, "sqlite")
-    assert status["index_bytes"] > 3 * 1536
+    assert status["index_ram_bytes"] > 3 * 1536
     assert "secret" not in page
 
 

@@ -378,7 +378,7 @@ type GetStatusResponse struct {
 	// Writes through this process that its index has yet to apply.
 	IndexLag int64 `protobuf:"varint,11,opt,name=index_lag,json=indexLag,proto3" json:"index_lag,omitempty"`
 	// The RAM that the embedded index holds.
-	IndexBytes int64 `protobuf:"varint,12,opt,name=index_bytes,json=indexBytes,proto3" json:"index_bytes,omitempty"`
+	IndexRamBytes int64 `protobuf:"varint,12,opt,name=index_ram_bytes,json=indexRamBytes,proto3" json:"index_ram_bytes,omitempty"`
 	// Calls that have begun and not ended, streams included.
 	OpenCallCount int64 `protobuf:"varint,13,opt,name=open_call_count,json=openCallCount,proto3" json:"open_call_count,omitempty"`
 	// Calls that have ended, by status code.
@@ -500,9 +500,9 @@ func (x *GetStatusResponse) GetIndexLag() int64 {
 	return 0
 }
 
-func (x *GetStatusResponse) GetIndexBytes() int64 {
+func (x *GetStatusResponse) GetIndexRamBytes() int64 {
 	if x != nil {
-		return x.IndexBytes
+		return x.IndexRamBytes
 	}
 	return 0
 }
@@ -567,7 +567,7 @@ const file_memoryd_v1_operator_service_proto_rawDesc = "" +
 	"\x13EraseTenantResponse\x12#\n" +
 	"\rdeleted_count\x18\x01 \x01(\x03R\fdeletedCount\x12*\n" +
 	"\x11revoked_key_count\x18\x02 \x01(\x03R\x0frevokedKeyCount\"\x12\n" +
-	"\x10GetStatusRequest\"\xc7\x05\n" +
+	"\x10GetStatusRequest\"\xce\x05\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x129\n" +
 	"\n" +
@@ -582,9 +582,8 @@ const file_memoryd_v1_operator_service_proto_rawDesc = "" +
 	"\fmemory_count\x18\t \x01(\x03R\vmemoryCount\x12!\n" +
 	"\fstored_bytes\x18\n" +
 	" \x01(\x03R\vstoredBytes\x12\x1b\n" +
-	"\tindex_lag\x18\v \x01(\x03R\bindexLag\x12\x1f\n" +
-	"\vindex_bytes\x18\f \x01(\x03R\n" +
-	"indexBytes\x12&\n" +
+	"\tindex_lag\x18\v \x01(\x03R\bindexLag\x12&\n" +
+	"\x0findex_ram_bytes\x18\f \x01(\x03R\rindexRamBytes\x12&\n" +
 	"\x0fopen_call_count\x18\r \x01(\x03R\ropenCallCount\x12N\n" +
 	"\vcall_counts\x18\x0e \x03(\v2-.memoryd.v1.GetStatusResponse.CallCountsEntryR\n" +
 	"callCounts\x12\x1f\n" +

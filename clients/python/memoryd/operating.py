@@ -45,7 +45,7 @@ class Status:
     memory_count: int
     stored_bytes: int
     index_lag: int
-    index_bytes: int
+    index_ram_bytes: int
     open_call_count: int
     call_counts: dict[str, int]
     retry_count: int

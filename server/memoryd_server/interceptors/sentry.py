@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import structlog
+
 from memoryd.v1 import error_pb2
 from memoryd_server.engine.keys import LEASE_SECONDS, Keyring
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
 from memoryd_server.model.callers import Stopped
+
+log = structlog.get_logger()
 
 
 class Sentry:
@@ -40,12 +44,18 @@ class Sentry:
     def _patrol(self) -> None:
         # Often enough that calls seldom have to renew the lease themselves.
         while not self._stopping.wait(LEASE_SECONDS / 2.5):
-            with suppress(Failure):
-                self._keyring.refresh()
-            for call in list(self.open):
-                waits = call.receiving_since, call.sending_since
-                if any(waits) and (failure := self._objection(call, min(filter(None, waits)))):
-                    call.interrupt(failure)
+            try:
+                self._round()
+            except Exception:
+                log.exception("sentry failed")
+
+    def _round(self) -> None:
+        with suppress(Failure):
+            self._keyring.refresh()
+        for call in list(self.open):
+            waits = call.receiving_since, call.sending_since
+            if any(waits) and (failure := self._objection(call, min(filter(None, waits)))):
+                call.interrupt(failure)
 
     def _objection(self, call: Call, waiting_since: float) -> Failure | None:
         if time.monotonic() - waiting_since > self._idle_seconds:

@@ -72,11 +72,11 @@ class Shares:
             share.open[lane] += 1
             self._open[lane] += 1
         try:
-            if call.method.one_by_one:
-                call.on_request.append(lambda _: share.count_request())
-            else:
+            if not call.method.one_by_one:
                 # An upload cannot go on from the middle, so it counts once.
                 share.count_request()
+            elif lane is not Lane.REFLECTIONS:
+                call.on_request.append(lambda _: share.count_request())
             if lane is Lane.SEARCHES:
                 call.on_request.append(lambda _: pacing.hurry())
                 for response in proceed(call):

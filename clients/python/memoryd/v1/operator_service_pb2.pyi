@@ -178,7 +178,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     MEMORY_COUNT_FIELD_NUMBER: builtins.int
     STORED_BYTES_FIELD_NUMBER: builtins.int
     INDEX_LAG_FIELD_NUMBER: builtins.int
-    INDEX_BYTES_FIELD_NUMBER: builtins.int
+    INDEX_RAM_BYTES_FIELD_NUMBER: builtins.int
     OPEN_CALL_COUNT_FIELD_NUMBER: builtins.int
     CALL_COUNTS_FIELD_NUMBER: builtins.int
     RETRY_COUNT_FIELD_NUMBER: builtins.int
@@ -204,7 +204,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     """The sum of all tenants' stored_bytes."""
     index_lag: builtins.int
     """Writes through this process that its index has yet to apply."""
-    index_bytes: builtins.int
+    index_ram_bytes: builtins.int
     """The RAM that the embedded index holds."""
     open_call_count: builtins.int
     """Calls that have begun and not ended, streams included."""
@@ -236,7 +236,7 @@ class GetStatusResponse(google.protobuf.message.Message):
         memory_count: builtins.int = ...,
         stored_bytes: builtins.int = ...,
         index_lag: builtins.int = ...,
-        index_bytes: builtins.int = ...,
+        index_ram_bytes: builtins.int = ...,
         open_call_count: builtins.int = ...,
         call_counts: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         retry_count: builtins.int = ...,
@@ -244,6 +244,6 @@ class GetStatusResponse(google.protobuf.message.Message):
         cache_miss_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cache_hit_count", b"cache_hit_count", "cache_miss_count", b"cache_miss_count", "call_counts", b"call_counts", "embedder", b"embedder", "index", b"index", "index_bytes", b"index_bytes", "index_lag", b"index_lag", "keys_required", b"keys_required", "memory_count", b"memory_count", "open_call_count", b"open_call_count", "retry_count", b"retry_count", "space_count", b"space_count", "start_time", b"start_time", "store", b"store", "stored_bytes", b"stored_bytes", "tenant_count", b"tenant_count", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cache_hit_count", b"cache_hit_count", "cache_miss_count", b"cache_miss_count", "call_counts", b"call_counts", "embedder", b"embedder", "index", b"index", "index_lag", b"index_lag", "index_ram_bytes", b"index_ram_bytes", "keys_required", b"keys_required", "memory_count", b"memory_count", "open_call_count", b"open_call_count", "retry_count", b"retry_count", "space_count", b"space_count", "start_time", b"start_time", "store", b"store", "stored_bytes", b"stored_bytes", "tenant_count", b"tenant_count", "version", b"version"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse
