@@ -22,6 +22,7 @@ _CODES = {
     memoryd.FailedPreconditionError: grpc.StatusCode.FAILED_PRECONDITION,
     memoryd.ResourceExhaustedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     memoryd.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    memoryd.PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
     memoryd.UnavailableError: grpc.StatusCode.UNAVAILABLE,
 }
 
