@@ -63,7 +63,8 @@ def _serve(
 ) -> None:
     signals = _Signals()
     # A thread that wakes from SQLite, numpy or gRPC otherwise waits up to 5 ms for a busy one.
-    sys.setswitchinterval(0.0002)
+    # Any shorter, and searches interrupt one another, which costs a fifth of their throughput.
+    sys.setswitchinterval(0.0005)
     with factory.server(settings) as server:
         # Writes make many short-lived objects, and each collection would walk all the modules'.
         gc.freeze()

@@ -7,6 +7,7 @@ back, and so takes many times as long. So long work stands still while a short r
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -49,6 +50,18 @@ def hurry() -> None:
 def relax() -> None:
     if entry := _short.pop(threading.get_ident(), None):
         entry[1].release()
+
+
+@contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """For a lock that long work may hold, which must not stand still for those who wait on it."""
+    if not lock.acquire(blocking=False):
+        relax()
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def give_way() -> None:

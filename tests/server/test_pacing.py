@@ -57,3 +57,18 @@ def test_a_request_that_takes_long_holds_up_nothing(other):
         assert not work.done()
     finally:
         go_on.set()
+
+
+def test_long_work_does_not_stand_still_for_a_request_that_waits_for_it(other, monkeypatch):
+    monkeypatch.setattr(pacing, "_SHORT_SECONDS", 600)
+    lock = threading.Lock()
+
+    def long_work():
+        pacing.give_way()
+        lock.release()
+
+    lock.acquire()
+    pacing.hurry()
+    work = other.submit(long_work)
+    with pacing.holding(lock):
+        work.result()

@@ -95,9 +95,12 @@ class Backlog:
                 self._wait_for_fewer(space.tenant, 1)
 
     def take(self, space: Space, position: int) -> Change | None:
-        """The kept change from a position on, with the small ones after it up to the space's."""
+        """The kept change from a position on, with the small ones after it up to the space's.
+
+        They stay kept until they are `reached`, so that searches need not wait for them.
+        """
         with self._guard:
-            change = self._kept.pop((space.number, position), None)
+            change = self._kept.get((space.number, position))
             while change and change.previous_revision < change.space.revision < space.revision:
                 later = self._kept.get((space.number, change.space.revision))
                 if later is None or change.size + later.size > _IMPORT_ROWS:

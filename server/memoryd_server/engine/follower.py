@@ -116,7 +116,7 @@ class Follower:
     def _catch_up(self, space: Space) -> int:
         if self._index.position(space) == space.revision:
             return space.revision
-        with self._lock(space.number):
+        with pacing.holding(self._lock(space.number)):
             position = self._index.position(space)
             if position is not None and position > space.revision:
                 return self._check_not_ahead(space, position)

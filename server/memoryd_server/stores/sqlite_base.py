@@ -12,7 +12,7 @@ import peewee
 import pysqlite3
 
 from memoryd.v1 import error_pb2
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.ports.store import Writer
 from memoryd_server.stores import bodies
@@ -80,7 +80,7 @@ class SqliteStore(SqlStore):
         """Whoever holds the lock commits all waiting work, so that one sync serves many."""
         outcome: Future[T] = Future()
         self._waiting.append((tenant, work, outcome))
-        with self._writing:
+        with pacing.holding(self._writing):
             if not outcome.done():
                 self._commit([self._waiting.popleft() for _ in range(len(self._waiting))])
         return outcome.result()
