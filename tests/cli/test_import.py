@@ -73,6 +73,7 @@ def test_the_rejects_file_is_harmless_text_and_imports_once_mended(memoryd, clie
     assert memoryd("import", "-", input=table, status=1).stderr.replace("\n", "").isprintable()
     rejects = tmp_path / "memoryd-rejects.jsonl"
     text = rejects.read_text("utf-8")
+    assert rejects.stat().st_mode & 0o777 == 0o600
     assert ("北京" in text, text.replace("\n", "").isprintable()) == (True, True)
     assert sorted(json.loads(line)["line"] for line in text.splitlines()) == [2, 3]
 

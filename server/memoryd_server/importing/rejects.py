@@ -1,6 +1,7 @@
 """The file of rows that were not stored. Once they are mended, it can be imported itself."""
 
 import json
+import os
 import re
 from itertools import count
 from pathlib import Path
@@ -36,10 +37,14 @@ class Rejects:
 
     def _open(self) -> TextIO:
         if self.path:
-            return self.path.open("w", encoding="utf-8")
+            return open(self.path, "w", encoding="utf-8", opener=_private)
         names = (f"{REJECTS_STEM}{f'-{number}' * (number > 1)}.jsonl" for number in count(1))
         self.path = next(path for path in map(Path, names) if not path.exists())
-        return self.path.open("x", encoding="utf-8")
+        return open(self.path, "x", encoding="utf-8", opener=_private)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _plain(value: Any) -> Any:
