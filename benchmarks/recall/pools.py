@@ -23,7 +23,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import factory
 from memoryd_server.engine import Engine
 from memoryd_server.engine.names import find_space
-from memoryd_server.model.callers import Searcher
+from memoryd_server.model.callers import Caller
 from memoryd_server.ranking import fusion
 from memoryd_server.ranking.signals import Signals
 from memoryd_server.settings import Settings
@@ -70,7 +70,7 @@ def loaded(labelled: Labelled, cache: VectorCache) -> Iterator[Engine]:
     ):
         for start in range(0, len(memories), _BATCH):
             request = pb.UpsertRequest(space=_SPACE, memories=memories[start : start + _BATCH])
-            engine.writes.upsert(Searcher(_TENANT), request).commit()
+            engine.writes.upsert(Caller(_TENANT), request).commit()
         yield engine
 
 
@@ -86,7 +86,7 @@ def gather(labelled: Labelled, engine: Engine) -> Pools:
     with patch.object(fusion.Fusion, "values", watched):
         for question in labelled.questions:
             seen.append(([], np.empty((len(fusion.WEIGHTS), 0))))
-            engine.search.pages(Searcher(_TENANT), encode_search(search_for(question), _SPACE))
+            engine.search.pages(Caller(_TENANT), encode_search(search_for(question), _SPACE))
     with engine.store.read(_TENANT) as reader:
         space = find_space(reader, _SPACE)
         assert space
