@@ -10,21 +10,13 @@ import grpc
 import numpy as np
 
 import memoryd
+from memoryd.errors import BY_CODE
 from memoryd.v1.error_pb2 import ErrorReason
 from memoryd.v1.memory_service_pb2 import SearchMode
 
 Command = dict[str, Any]
 
-_CODES = {
-    memoryd.InvalidArgumentError: grpc.StatusCode.INVALID_ARGUMENT,
-    memoryd.NotFoundError: grpc.StatusCode.NOT_FOUND,
-    memoryd.ConflictError: grpc.StatusCode.ABORTED,
-    memoryd.FailedPreconditionError: grpc.StatusCode.FAILED_PRECONDITION,
-    memoryd.ResourceExhaustedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    memoryd.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
-    memoryd.PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
-    memoryd.UnavailableError: grpc.StatusCode.UNAVAILABLE,
-}
+_CODES = {kind: code for code, kind in BY_CODE.items()}
 
 
 class Ops:

@@ -44,6 +44,13 @@ def central(centre, tenant):
         yield client
 
 
+@pytest.fixture(params=["embedded", "qdrant-edge"])
+def index(request):
+    if request.param == "qdrant-edge":
+        pytest.importorskip("qdrant_edge")
+    return request.param
+
+
 @pytest.fixture
 def shards(tmp_path):
     return tmp_path / "shards"

@@ -170,6 +170,31 @@ def test_only_a_refused_change_can_be_discarded(worker, central):
     assert worker.get("bad").content == "central"
 
 
+@pytest.mark.parametrize("remedy", ["write anew", "discard", "delete"])
+def test_a_vector_of_the_wrong_size_can_be_put_right(open_worker, central, index, remedy):
+    central.create_space("default", vector_size=3)
+    worker = open_worker(index=index)
+    worker.add("too short", id="a", vector=[1, 2])
+    assert worker.flush().count == 1
+    if remedy != "write anew":
+        getattr(worker, remedy)("a")
+    worker.add("fits", id="a", vector=[1, 2, 3])
+    assert [hit.memory.content for hit in worker.search(vector=[1, 2, 3])] == ["fits"]
+    assert worker.flush().count == 0
+    assert central.get("a", with_vectors=True).vector == [1, 2, 3]
+    with pytest.raises(memoryd.InvalidArgumentError, match="have 3"):
+        worker.add("too short", vector=[1, 2])
+
+
+def test_a_vector_of_another_size_costs_no_waiting_change(worker):
+    worker.add("first", id="a", vector=[1, 2])
+    with pytest.raises(memoryd.InvalidArgumentError, match="have 2"):
+        worker.add("second", id="b", vector=[1, 2, 3])
+    with pytest.raises(memoryd.InvalidArgumentError, match="have 3"):
+        worker.upsert([Memory(id="a", vector=[1, 2, 3]), Memory(id="b", vector=[1, 2])])
+    assert [memory.content for memory in worker.list()] == ["first"]
+
+
 def test_a_restarted_worker_reads_what_it_wrote_offline(open_worker, nowhere):
     first = open_worker(nowhere, retry_for=0)
     first.add("note", id="a")

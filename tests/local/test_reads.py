@@ -1,21 +1,14 @@
-from importlib.util import find_spec
-
 import pytest
 
 import memoryd
 from memoryd import Hit, Hits, Memory, Search
 from memoryd_server.local.merging import merged
 
-EDGE = pytest.param(
-    "qdrant-edge", marks=pytest.mark.skipif(not find_spec("qdrant_edge"), reason="not installed")
-)
-
 
 def ids(found):
     return [getattr(each, "memory", each).id for each in found]
 
 
-@pytest.mark.parametrize("index", ["embedded", EDGE])
 def test_local_changes_and_deletes_win_in_every_read(open_worker, central, index):
     central.upsert(Memory("red apple", id=id, vector=[1, 0]) for id in ("kept", "edited", "gone"))
     worker = open_worker(index=index)

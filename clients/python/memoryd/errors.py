@@ -65,7 +65,7 @@ class DeadlineExceededError(MemorydError, TimeoutError):
     """No answer came in time. A write may have been applied."""
 
 
-_BY_CODE: dict[grpc.StatusCode, type[MemorydError]] = {
+BY_CODE: dict[grpc.StatusCode, type[MemorydError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
     grpc.StatusCode.NOT_FOUND: NotFoundError,
     grpc.StatusCode.ALREADY_EXISTS: AlreadyExistsError,
@@ -87,7 +87,7 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> MemorydError:
     message = error.details() or error.code().name
     if error.code() is grpc.StatusCode.UNAVAILABLE and not reason:
         message = f"cannot reach memoryd at {address} ({message})"
-    return _BY_CODE.get(error.code(), MemorydError)(message, reason)
+    return BY_CODE.get(error.code(), MemorydError)(message, reason)
 
 
 def invalid(field: str, cause: str) -> InvalidArgumentError:

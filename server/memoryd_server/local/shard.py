@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from operator import attrgetter
 
-from memoryd.errors import _BY_CODE, FailedPreconditionError, MemorydError
+from memoryd.errors import BY_CODE, FailedPreconditionError, InvalidArgumentError, MemorydError
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.memory_service_pb2 import CommitRequest, Mutation
 from memoryd_server import factory
@@ -47,6 +47,8 @@ class Shard:
     def __init__(self, folder: Folder, settings: Settings) -> None:
         """Takes over the folder's lock, and releases it if the shard cannot be opened."""
         self.folder = folder
+        # Whether the centre takes vectors of the size that the shard's space has settled on.
+        self.size_accepted = False
         self._lock = threading.RLock()
         self._closed = False
         with ExitStack() as on_failure, _as_client_errors():
@@ -87,16 +89,37 @@ class Shard:
             memory.id = memory.id or memories.new_id()
             # The engine skips a put that changes nothing, but the centre's copy may have moved on.
             mutations += [Mutation(delete_id=memory.id), Mutation(put=memory)]
-        return self.commit(mutations, user)[1::2]
+        ids = [memory.id for memory in batch]
+        with self.held():
+            try:
+                self.commit(mutations, user)
+            except InvalidArgumentError as error:
+                size_is_open = not self.size_accepted and self.ids[WRITTEN] <= set(ids)
+                if error.reason != "VECTOR_SIZE_MISMATCH" or not size_is_open:
+                    raise
+                self._start_over(batch, user)
+        return ids
 
-    def commit(self, mutations: Sequence[Mutation], user: str) -> list[str]:
+    def _start_over(self, batch: Sequence[Memory], user: str) -> None:
+        """Puts a batch that replaces every written memory in a new space, of its own size."""
+
+        def work(entry: Entry) -> None:
+            space = entry.writer.space(WRITTEN)
+            if space:
+                entry.retire(space)
+            changes.apply(entry, WRITTEN, plan, None)
+
+        plan = Plan(Caller(TENANT, user), "memories", skip_invalid=False)
+        plan.add(batch, edits.put, attrgetter("id"))
+        plan.settle(None, Embedding(None), lambda _: ())
+        self._engine.ledger.write(TENANT, work)
+        self.ids[WRITTEN].update(memory.id for memory in batch)
+
+    def commit(self, mutations: Sequence[Mutation], user: str) -> None:
         """For mutations that leave each of their memories stored."""
         with self.held() as engine:
-            ids = engine.writes.commit(
-                Caller(TENANT, user), CommitRequest(mutations=mutations)
-            ).ids[:]
-            self.ids[WRITTEN].update(ids)
-        return ids
+            done = engine.writes.commit(Caller(TENANT, user), CommitRequest(mutations=mutations))
+            self.ids[WRITTEN].update(done.ids)
 
     def delete(self, ids: Sequence[str], user: str) -> None:
         def work(entry: Entry) -> None:
@@ -168,7 +191,7 @@ def _as_client_errors() -> Iterator[None]:
     try:
         yield
     except Failure as failure:
-        kind = _BY_CODE.get(CODES[failure.reason], MemorydError)
+        kind = BY_CODE.get(CODES[failure.reason], MemorydError)
         raise kind(failure.message, reason_name(failure.reason)) from failure.__cause__
     except SetupError as error:
         raise FailedPreconditionError(str(error)) from None

@@ -121,7 +121,11 @@ class Sync:
                     elif space == DELETED or change.record.memory.id not in shard.ids[DELETED]:
                         due.append(change)
                 outcome = deliver(centre, due)
+                if any(change.record.memory.vector for change in outcome.acknowledged):
+                    shard.size_accepted = True
                 for change, error in outcome.refused:
+                    if error.reason == "VECTOR_SIZE_MISMATCH":
+                        shard.size_accepted = False
                     refusals[change.request_id] = self._refusal(change, error)
                 shard.settle(space, outcome.acknowledged)
                 if outcome.outage:
