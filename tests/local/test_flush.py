@@ -218,6 +218,16 @@ def test_only_abandoned_shards_of_the_same_tenant_are_adopted(open_worker, nowhe
     assert [(memory.content, memory.updated_by) for memory in central.list()] == [("gone", "zoe")]
 
 
+@pytest.mark.parametrize("options", [{"user": "heir"}, {"headers": {"X-User-Id": "heir"}}])
+def test_an_adopter_signs_only_its_own_changes(open_worker, nowhere, central, options):
+    adopter, gone = open_worker(**options), open_worker(nowhere, retry_for=0)
+    adopter.add("mine", id="a")
+    gone.add("nobody's", id="b")
+    gone.close()
+    adopter.flush()
+    assert [memory.updated_by for memory in central.get_many(["a", "b"])] == ["heir", ""]
+
+
 def test_a_damaged_shard_is_kept_and_reported_and_holds_up_no_other(
     open_worker, nowhere, central, shards, caplog
 ):

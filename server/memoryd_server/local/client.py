@@ -58,10 +58,15 @@ class LocalFirstClient:
             raise invalid("tenant", "is required with an API key")
         tenant = tenant or DEFAULT_TENANT
         self._user = options.get("user", headers.get("x-user-id", ""))
-        patience: Options = {"timeout": 10, "retry_for": 2}
+        # A change is sent under the user who wrote it, who for an adopted one may be nobody.
+        headers.pop("x-user-id", None)
+        anonymous: Options = {"timeout": 10, "retry_for": 2, **options, "headers": headers}
+        anonymous.pop("user", None)
         with ExitStack() as on_failure:
-            self._centre = Client(address, credentials=credentials, **(patience | options))
+            self._centre = Client(address, credentials=credentials, **anonymous)
             on_failure.callback(self._centre.close)
+            self._impatient = self._centre.with_options(retry_for=0)
+            reader = self._centre.with_options(**options).with_options(retry_for=0)
             try:
                 folders = Folders(settings.data, tenant, options.get("space", DEFAULT_SPACE))
                 self._sync = Sync(folders, settings)
@@ -70,8 +75,7 @@ class LocalFirstClient:
                 raise FailedPreconditionError(message) from error
             on_failure.pop_all()
         self._shard: Shard = self._sync.own
-        self._impatient = self._centre.with_options(retry_for=0)
-        self._reads = Reads(self._shard, self._impatient)
+        self._reads = Reads(self._shard, reader)
         self._closing, self._closed = threading.Lock(), threading.Event()
         self._flusher = threading.Thread(
             target=self._keep_flushing, args=[flush_every], name="memoryd-sync", daemon=True
