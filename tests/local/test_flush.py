@@ -242,3 +242,14 @@ def test_a_damaged_shard_is_kept_and_reported_and_holds_up_no_other(
     assert central.count() == 1
     assert "cannot adopt" in caplog.text
     assert stores(shards) == [damaged]
+
+
+def test_a_worker_prints_nothing_to_its_programs_output(spawn, shards, nowhere):
+    script = """
+        import sys, memoryd
+        for _ in range(2):
+            with memoryd.local_first(*sys.argv[1:], embedder="none", retry_for=0) as client:
+                client.upsert({"content": f"note {n}"} for n in range(5000))
+                print(len(client.search("note")))
+    """
+    assert spawn(script, shards, nowhere).stdout.read() == "10\n10\n"
