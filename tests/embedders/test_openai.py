@@ -76,7 +76,7 @@ def test_a_service_may_need_no_key_and_a_query_string(service, opened):
 
 @pytest.mark.parametrize(
     ("lengths", "batches"),
-    [([1, 2, 3] * 1000, [2048, 952]), ([5000, 7000] * 30, [50, 10]), ([], [])],
+    [([1, 2, 3] * 1000, [2048, 952]), ([5000, 7000] * 30, [49, 11]), ([], [])],
 )
 def test_texts_go_in_full_batches_and_come_back_in_order(service, lengths, batches):
     matrices = service.embedder.embed(["x" * length for length in lengths])

@@ -7,7 +7,7 @@ import grpc
 import typer
 
 from memoryd import DEFAULT_ADDRESS
-from memoryd_server.cli.options import Target, shared_options
+from memoryd_server.cli.options import Server, Target, shared_options
 from memoryd_server.cli.output import counted, note, print_records, print_result
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ app = typer.Typer()
 @shared_options
 def health(
     credentials: grpc.ChannelCredentials | None,
-    server: Annotated[
-        str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
-    ] = DEFAULT_ADDRESS,
+    server: Server = DEFAULT_ADDRESS,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the answer.")] = 5,
 ) -> None:
     """Succeed if the server, its store and its index are up."""

@@ -21,9 +21,6 @@ from memoryd_server.cli.output import (
     summary,
 )
 
-# A watch runs unattended, so it waits for a server to restart.
-_RESTART_SECONDS = 60
-
 app = typer.Typer()
 
 
@@ -89,9 +86,7 @@ def watch(
     with_vectors: WithVectors = False,
 ) -> None:
     """Print changes as they happen."""
-    # Fails at once on a server that was never there.
-    next(target.client.spaces())
-    client = target.client.with_options(retry_for=_RESTART_SECONDS)
+    client = target.patient_client()
     with client.watch(selection, token=token, with_vectors=with_vectors) as changes:
         printed_to = changes.token
         try:

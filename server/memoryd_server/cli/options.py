@@ -18,10 +18,14 @@ from memoryd.filters import FilterLike
 
 # Someone is waiting, and a server that is down has usually not been started.
 _RETRY_SECONDS = 0.5
+_RESTART_SECONDS = 60
 
 _CONDITION = re.compile(r"((?:[^`=!<>]|`[^`]*`)+)(!=|<=|>=|==?|<|>)(.*)", re.DOTALL)
 _TESTS = {"=": "eq", "==": "eq", "!=": "ne", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 
+Server = Annotated[
+    str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
+]
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
 Vector = Annotated[str | None, typer.Option(metavar="JSON", help="Such as [0.1, 0.7].")]
@@ -38,6 +42,11 @@ class Style:
 class Target(Style):
     client: Client
     space: str
+
+    def patient_client(self) -> Client:
+        """For long work: it waits for a server that restarts, but not for one that is down now."""
+        next(self.client.spaces())
+        return self.client.with_options(retry_for=_RESTART_SECONDS)
 
 
 def _credentials(
@@ -65,9 +74,7 @@ def _credentials(
 
 def _target(
     credentials: grpc.ChannelCredentials | None,
-    server: Annotated[
-        str, typer.Option(envvar="MEMORYD_SERVER", metavar="HOST:PORT", help="The server.")
-    ] = DEFAULT_ADDRESS,
+    server: Server = DEFAULT_ADDRESS,
     api_key: Annotated[
         str | None, typer.Option(envvar="MEMORYD_API_KEY", help="Better given as the variable.")
     ] = None,

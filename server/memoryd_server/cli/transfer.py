@@ -24,8 +24,6 @@ from memoryd_server.importing.settings import FORMATS, SHAPES, Settings
 if TYPE_CHECKING:
     from memoryd_server.cli.importing import Import
 
-# Once long work has begun, it is worth waiting for a server to restart.
-_RESTART_SECONDS = 60
 _PROGRESS_STEP = 500
 _PREVIEWED_ROWS = 10
 _PREVIEWED_NUMBERS = 3
@@ -142,8 +140,8 @@ def export(
 ) -> None:
     """Print a space's memories, and then their edges, as JSON Lines that `import` reads."""
     _require("--format", format in ("jsonl", "strands"), "jsonl or strands")
-    total = target.client.count(selection)
-    client = target.client.with_options(retry_for=_RESTART_SECONDS)
+    client = target.patient_client()
+    total = client.count(selection)
     if format == "strands":
         _require("--format", not with_vectors, "jsonl to hold vectors")
         print_strands_file(client.list(selection))
@@ -170,9 +168,7 @@ def export(
 
 
 def _store(target: Target, job: "Import", total: int, in_bytes: bool) -> None:
-    # Fails at once on a server that was never there.
-    next(target.client.spaces())
-    client = target.client.with_options(retry_for=_RESTART_SECONDS)
+    client = target.patient_client()
     try:
         with progress_bar("Importing", in_bytes=in_bytes) as progress:
             progress(0, total)

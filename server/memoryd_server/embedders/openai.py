@@ -11,6 +11,7 @@ from memoryd_server import limits
 from memoryd_server.embedders.endpoint import Endpoint, unusable
 from memoryd_server.embedders.windows import check_fit, merged, most_windows, window_starts
 from memoryd_server.errors import SetupError
+from memoryd_server.model.batches import by_bytes
 
 _OPENAI_URL = "https://api.openai.com/v1"
 
@@ -63,7 +64,9 @@ class OpenAIEmbedder:
         self._endpoint.close()
 
     def _vectors(self, inputs: Iterable[str]) -> Iterator[NDArray[np.float32]]:
-        for batch in _batches(inputs):
+        for batch in by_bytes(
+            inputs, lambda text: len(text.encode()), _REQUEST_BYTES, _REQUEST_INPUTS
+        ):
             request = {"model": self._model, "input": batch, "encoding_format": "float"}
             yield from self._checked(self._endpoint.post(request), len(batch))
 
@@ -96,17 +99,3 @@ def _windows(text: str) -> list[str]:
         data[start : start + _WINDOW_BYTES].decode(errors="ignore")
         for start in window_starts(len(data), _WINDOW_BYTES)
     ]
-
-
-def _batches(inputs: Iterable[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    total = 0
-    for text in inputs:
-        size = len(text.encode())
-        if len(batch) == _REQUEST_INPUTS or total + size > _REQUEST_BYTES:
-            yield batch
-            batch, total = [], 0
-        batch.append(text)
-        total += size
-    if batch:
-        yield batch

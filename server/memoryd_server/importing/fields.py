@@ -25,7 +25,6 @@ _READERS: dict[str, _Read] = {
     "forgotten": values.flag,
     "ttl": lambda value: value,
 }
-_VECTOR_FIELDS = ("vector", "extra_vectors", "vector_model", "vector_digest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +90,7 @@ class Fields:
         fields = [
             (field, column, self._readers.get(field, values.text))
             for field, column in columns.items()
-            if self._settings.with_vectors or field not in _VECTOR_FIELDS
+            if self._settings.with_vectors or not _is_of_vectors(field)
         ]
         for field, column, _ in fields:
             if spelling(column) != spelling(field) and field not in self._settings.columns:
@@ -141,6 +140,13 @@ class Fields:
 
     def _note(self, remark: str) -> None:
         self._settings.note(f"{self._file}: note: {remark}")
+
+
+def _is_of_vectors(field: str) -> bool:
+    # This loads numpy, which an import of text does without.
+    from memoryd_server.model.vectors import FIELDS
+
+    return field in FIELDS
 
 
 def _at(error: BadRow, field: str, column: str) -> BadRow:

@@ -1,12 +1,12 @@
 """The file of rows that were not stored. Once they are mended, it can be imported itself."""
 
 import json
-import os
 import re
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
+from memoryd_server.files import private
 from memoryd_server.importing.archives import REJECTS_STEM
 
 _BEYOND_ASCII = re.compile(r"[^ -~]")
@@ -37,14 +37,10 @@ class Rejects:
 
     def _open(self) -> TextIO:
         if self.path:
-            return open(self.path, "w", encoding="utf-8", opener=_private)
+            return open(self.path, "w", encoding="utf-8", opener=private)
         names = (f"{REJECTS_STEM}{f'-{number}' * (number > 1)}.jsonl" for number in count(1))
         self.path = next(path for path in map(Path, names) if not path.exists())
-        return open(self.path, "x", encoding="utf-8", opener=_private)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+        return open(self.path, "x", encoding="utf-8", opener=private)
 
 
 def _plain(value: Any) -> Any:

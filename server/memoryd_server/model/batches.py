@@ -1,5 +1,6 @@
 """Cuts a run of items into batches of bounded size."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -12,14 +13,17 @@ _FRAMING = 32
 
 
 def by_bytes(
-    items: Iterable[T], size: Callable[[T], int], limit: int = limits.RESPONSE_BYTES
+    items: Iterable[T],
+    size: Callable[[T], int],
+    limit: int = limits.RESPONSE_BYTES,
+    most: int = sys.maxsize,
 ) -> Iterator[list[T]]:
-    """Batches of at most `limit` bytes each, bar an item that is larger alone."""
+    """Batches of at most `limit` bytes and `most` items each, bar an item that is larger alone."""
     batch: list[T] = []
     room = limit
     for item in items:
         needed = size(item) + _FRAMING
-        if needed > room and batch:
+        if (needed > room and batch) or len(batch) == most:
             yield batch
             batch, room = [], limit
         batch.append(item)

@@ -3,7 +3,6 @@
 Servers that share a data folder each lock a slot. Nothing is made until a space needs a file.
 """
 
-import os
 import shutil
 import threading
 from collections.abc import Collection
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import IO
 
 import filelock
+
+from memoryd_server.files import private
 
 
 class Slot:
@@ -74,7 +75,7 @@ class SpaceFolder:
             path.parent.mkdir(0o700, exist_ok=True)
             path.mkdir(0o700, exist_ok=True)
             self.used = True
-        return open(path / name, mode, opener=lambda file, flags: os.open(file, flags, 0o600))
+        return open(path / name, mode, opener=private)
 
     def sweep(self, kept: Collection[str]) -> None:
         """Removes all other files."""

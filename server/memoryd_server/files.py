@@ -1,0 +1,8 @@
+"""Files that only their owner can read."""
+
+import os
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`. The file is private from the moment that it is made."""
+    return os.open(path, flags, 0o600)
