@@ -26,10 +26,11 @@ def count(least: int = 1, most: int | None = None) -> Callable[[str], int]:
 class Parser(argparse.ArgumentParser):
     def __init__(self, name: str, description: str | None) -> None:
         shape = argparse.ArgumentDefaultsHelpFormatter
-        super().__init__(name, description=description, formatter_class=shape)
+        # An abbreviation of an option could be a flag that is meant for the server.
+        super().__init__(name, description=description, formatter_class=shape, allow_abbrev=False)
         self.add = self.add_argument
         self.add(
-            "--cache",
+            "--folder",
             type=lambda name: Path(name).absolute(),
             default=platformdirs.user_cache_path("memoryd") / "benchmarks",
             help="holds the texts' vectors, and the data during a run",
@@ -55,12 +56,12 @@ class Parser(argparse.ArgumentParser):
 
 def corpus_of(options: argparse.Namespace) -> Corpus:
     queries = getattr(options, "queries", MOST_QUERIES)
-    return load_corpus(options.corpus, options.corpus_folder, options.cache, options.size, queries)
+    return load_corpus(options.corpus, options.corpus_folder, options.folder, options.size, queries)
 
 
 @contextmanager
 def scratch(options: argparse.Namespace) -> Iterator[Path]:
     """An empty folder. It is not under /tmp, which is often in memory, where a sync is free."""
-    options.cache.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=options.cache, ignore_cleanup_errors=True) as name:
+    options.folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=options.folder, ignore_cleanup_errors=True) as name:
         yield Path(name)

@@ -42,7 +42,7 @@ class Worker:
         self.begin(task, *arguments)
         return self.result()
 
-    def begin(self, task: Callable[..., Any], *arguments: object, **variables: str) -> None:
+    def begin(self, task: Callable[..., Any], *arguments: object) -> None:
         self._pipe.send((task, arguments))
 
     def result(self) -> Any:

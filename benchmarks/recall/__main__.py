@@ -17,7 +17,7 @@ _PARTS = ("recall", "made", "signals", "latency")
 
 def main() -> None:
     options = _options()
-    given, cache = labelled.load(options.data), VectorCache(options.cache)
+    given, cache = labelled.load(options.data), VectorCache(options.folder)
     chats = [given, copies.short(given)]
     print(
         f"Memories: {len(given.messages):,}, or {len(chats[1].messages):,} when cut short. "
@@ -95,7 +95,7 @@ def _options() -> argparse.Namespace:
     parser = Parser("benchmarks.recall", __doc__)
     parser.add_peers()
     add = parser.add
-    add("data", type=Path, help="the folder")
+    add("data", type=Path, help="holds the memories and the questions")
     add("--fit", action="store_true", help="only print the weights that fit the data")
     add("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="what to measure")
     add("--index", action="append", default=[], metavar="URL", help="also on this index")

@@ -80,7 +80,7 @@ def test_import_is_held_against_the_fastest_peer():
 def test_each_way_into_memoryd_can_be_measured(tmp_path):
     corpus = Corpus(MEMORIES, QUERIES, QUERIES[:1])
     labels = "memoryd --embedder=none", "memoryd-calls --embedder=none", "memoryd-engine"
-    with Arena(Namespace(cache=tmp_path), {}) as arena:
+    with Arena(Namespace(folder=tmp_path), {}) as arena:
         contestants = [arena.open(label, corpus) for label in labels]
         for each in contestants:
             each.import_corpus("import")
