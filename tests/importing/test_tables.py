@@ -15,7 +15,7 @@ GERMAN = (
 @pytest.mark.parametrize("text", [CLEAN, GERMAN, GERMAN.replace(";", "\t"), "sep=;\n" + GERMAN])
 @pytest.mark.parametrize(
     ("encoding", "line_end"),
-    [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("cp1252", "\r")],
+    [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-32", "\r")],
 )
 def test_a_table_as_people_save_it_gives_the_same_memories(read, text, encoding, line_end):
     result = read(text.replace("\n", line_end).encode(encoding))
@@ -23,15 +23,28 @@ def test_a_table_as_people_save_it_gives_the_same_memories(read, text, encoding,
     assert result.column("content") == ["Zoë zahlt für Käse, im Café", 'Two\nlines, "quoted"']
 
 
-def test_a_guessed_encoding_is_named_and_can_be_overridden(read):
-    data = "content\nЗоя любит места у прохода\n".encode("cp1251")
-    assert "--encoding" in read(data).notes
-    assert read(data, encoding="cp1251").column("content") == ["Зоя любит места у прохода"]
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1252", "Zoë"), ("mac-roman", "Zoë"), ("cp1251", "Зоя любит чай")]
+)
+def test_a_file_that_is_not_unicode_is_refused_whole_until_its_encoding_is_named(
+    read, encoding, text
+):
+    data = f"content\nplain\n{text}\n".encode(encoding)
+    refused = read(data)
+    assert (refused.memories, "--encoding" in refused.problems[0]) == ([], True)
+    assert read(data, encoding=encoding).column("content") == ["plain", text]
 
 
-def test_letters_far_below_a_plain_start_are_still_utf_8(read):
-    result = read("id,content\n" + f"1,{'plain ' * 1000}\n" * 400 + "2,Zoë\n")
-    assert result.column("content")[-1] == "Zoë"
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_letter_may_straddle_the_head_and_a_later_bad_byte_costs_its_row(read, padding):
+    letters = "é" * 300_000
+    result = read(
+        f"content{padding}\n{letters}\n".encode()
+        + f"{letters} \n".encode() * 3
+        + b"Zo\xeb\nZo\xc3\xab"
+    )
+    assert result.column("content") == [letters] * 4 + ["Zoë"]
+    assert (list(result.problems), "--encoding" in result.problems[6]) == ([6], True)
 
 
 def test_a_very_long_cell_is_kept_whole(read):

@@ -31,7 +31,7 @@ class Notes:
         self._shown: set[str] = set()
 
     def __call__(self, remark: str) -> None:
-        gist = remark.partition("note: ")[2] if "--encoding" not in remark else remark
+        gist = remark.partition("note: ")[2]
         if gist not in self._shown and len(self._shown) <= _SHOWN_NOTES:
             self._shown.add(gist)
             note(remark if len(self._shown) <= _SHOWN_NOTES else "note: no more notes are shown")

@@ -64,7 +64,9 @@ def import_files(
     day_first: Annotated[
         bool | None, _option("--day-first/--month-first", help="How to read 01/02/2025.")
     ] = None,
-    encoding: Annotated[str, _option(metavar="NAME", help="Such as utf-16 or cp1252.")] = "",
+    encoding: Annotated[
+        str, _option(metavar="NAME", help="Such as cp1252. Else UTF-8, -16 or -32.")
+    ] = "",
     delimiter: Annotated[str, _option(metavar="CHARACTER", help="Between a table's cells.")] = "",
     no_quotes: Annotated[
         bool, _option("--no-quotes", help="A table's quotation marks are part of its text.")

@@ -27,7 +27,9 @@ def read(member: Member, settings: Settings) -> Iterator[Row]:
         else:
             yield from tables.read(text, "\t" if format == "tsv" else settings.delimiter, settings)
     except UnicodeError as error:
-        raise Unreadable(f"the file is not valid text; name its --encoding ({error})") from None
+        raise Unreadable(
+            f"the file is not valid text ({error}); name its --encoding, such as cp1252"
+        ) from None
     except RecursionError:
         raise Unreadable("a row is nested too deeply") from None
 

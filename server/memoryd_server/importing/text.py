@@ -1,9 +1,9 @@
 """A file's bytes as text."""
 
+import codecs
 import io
+import json
 from collections.abc import Iterator
-
-import chardet
 
 from memoryd_server.importing.archives import Member
 from memoryd_server.importing.rows import ROW_CHARACTERS, TOO_LONG, Unreadable
@@ -17,17 +17,20 @@ _READ_BYTES = MIB // 8
 
 
 class Text:
-    """Every line ends in \\n. A byte that does not decode spoils only its own row."""
+    """Every line ends in \\n. A byte that does not decode spoils only its own row.
+
+    The exception is one in the head of a file whose encoding was not named. That file may be in
+    any encoding, so it raises UnicodeError before a row is read.
+    """
 
     def __init__(self, member: Member, settings: Settings) -> None:
         buffer = io.BufferedReader(member.stream, _HEAD_BYTES)
         head = buffer.peek()
-        encoding = settings.encoding or _encoding_of(head)
-        if not (settings.encoding or encoding.lower().startswith("utf")):
-            settings.note(f"{member.name}: note: read as {encoding}; --encoding names another")
+        encoding = settings.encoding or json.detect_encoding(head)
         self.name = member.name
         self._stream = io.TextIOWrapper(buffer, encoding, "surrogateescape")
-        start = head.decode(encoding, "replace")
+        errors = "replace" if settings.encoding else "strict"
+        start = codecs.getincrementaldecoder(encoding)(errors).decode(head)
         if start.startswith("\ufeff"):
             self._stream.read(1)
         # For recognising the format. Reading still starts at the beginning.
@@ -47,11 +50,3 @@ class Text:
             if len(line) == ROW_CHARACTERS:
                 raise Unreadable(TOO_LONG, number)
             yield line
-
-
-def _encoding_of(head: bytes) -> str:
-    found = chardet.detect(
-        head, max_bytes=_HEAD_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB
-    )["encoding"]
-    # Plain letters at the start say nothing about the rest, and nor do control codes.
-    return found if found and found != "ascii" else "utf-8"
