@@ -61,6 +61,15 @@ def test_other_keys_are_kept_as_metadata_and_named_once(memoryd, client):
     assert client.get("1").metadata == {"team": "a"}
 
 
+def test_each_file_that_gives_no_rows_or_only_a_page_is_named(memoryd, tmp_path):
+    page = '{"next": 2, "results": [{"content": "x"}]}'
+    files = {"a.txt": ROW, "b.txt": ROW, "c.csv": "", "d.csv": "", "e.json": page, "f.json": page}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    said = memoryd("import", ".", "--dry-run").stderr
+    assert [name for name in files if name not in said] == []
+
+
 def test_a_file_saved_on_windows_is_read_without_a_remark(memoryd, client, file):
     file.write_text(ROW + "\n", "utf-16", newline="\r\n")
     result = memoryd("import", file)

@@ -42,7 +42,7 @@ def read(tmp_path):
             (tmp_path / "rows").write_bytes(data)
             data = tmp_path / "rows"
         notes = []
-        settings = Settings(notes.append, **options)
+        settings = Settings(lambda _, remark: notes.append(remark), **options)
         entries = list(read_entries(find_inputs([str(data)], settings), settings))
         job = Import(entries, None)
         return Reading(

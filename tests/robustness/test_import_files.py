@@ -101,7 +101,7 @@ def test_no_file_breaks_an_import(tmp_path, client, capsys, rounds, seed, dry_ru
     for number in range(rounds(usual)):
         path.write_bytes(random_file(rng))
         shape = rng.choice(SHAPES) if rng.random() < 0.1 else ""
-        settings = Settings(lambda _: None, shape=shape)
+        settings = Settings(lambda *_: None, shape=shape)
         with closing(Rejects(tmp_path / "rejects")) as rejects:
             job = Import(read_entries(find_inputs([str(path)], settings), settings), rejects)
             if dry_run:
@@ -116,7 +116,7 @@ def test_no_file_breaks_an_import(tmp_path, client, capsys, rounds, seed, dry_ru
 
 @pytest.mark.parametrize(("pack", "last"), [(zipped, 100), (as_parquet, 500)])
 def test_no_byte_of_a_files_directory_breaks_an_import(tmp_path, pack, last):
-    data, path, settings = pack(SAMPLES[0]), tmp_path / "rows", Settings(lambda _: None)
+    data, path, settings = pack(SAMPLES[0]), tmp_path / "rows", Settings(lambda *_: None)
     problems = 0
     for place, byte in product(range(len(data) - last, len(data)), (0, 0xFF)):
         path.write_bytes(data[:place] + bytes([byte]) + data[place + 1 :])

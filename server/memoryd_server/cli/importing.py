@@ -30,11 +30,12 @@ class Notes:
     def __init__(self) -> None:
         self._shown: set[str] = set()
 
-    def __call__(self, remark: str) -> None:
-        gist = remark.partition("note: ")[2]
-        if gist not in self._shown and len(self._shown) <= _SHOWN_NOTES:
-            self._shown.add(gist)
-            note(remark if len(self._shown) <= _SHOWN_NOTES else "note: no more notes are shown")
+    def __call__(self, place: str, remark: str) -> None:
+        if remark not in self._shown and len(self._shown) <= _SHOWN_NOTES:
+            self._shown.add(remark)
+            if len(self._shown) > _SHOWN_NOTES:
+                place, remark = "", "no more notes are shown"
+            note(f"{place}: note: {remark}" if place else f"note: {remark}")
 
 
 class Import:

@@ -17,6 +17,7 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from memoryd_server.importing.rows import Unreadable
+from memoryd_server.importing.settings import Note
 from memoryd_server.limits import MIB
 
 if sys.version_info >= (3, 14):
@@ -46,8 +47,7 @@ _DATA_NAME = re.compile(
     r"\.(jsonl?|ndjson|csv|tsv|parquet|zip|tar|tgz)(\.(gz|bz2|xz|zst))?\Z", re.IGNORECASE
 )
 _OPENMEMORY_BACKUP = ["memories.json", "memories.jsonl.gz"]
-
-_Note = Callable[[str], None]
+_NAMED_FILES = 20
 
 
 class _Meter(io.RawIOBase):
@@ -113,7 +113,7 @@ class Member:
             yield copy
 
 
-def members(name: str, file: IO[bytes], note: _Note) -> Iterator[Member]:
+def members(name: str, file: IO[bytes], note: Note) -> Iterator[Member]:
     with _damage_reported():
         yield from _unpack(Member(name, file), note)
 
@@ -122,22 +122,29 @@ def is_hidden(name: str) -> bool:
     return any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(name).parts)
 
 
-def wanted(container: str, names: Sequence[str], note: _Note) -> list[str]:
+def wanted(container: str, names: Sequence[str], note: Note) -> list[str]:
     """The files of a folder or an archive that hold rows."""
     names = [name for name in names if not is_hidden(name)]
     if names == _OPENMEMORY_BACKUP:
-        note(f"{container}: note: {names[1]} is passed over, as OpenMemory's copy of {names[0]}")
+        note(container, f"{names[1]} is passed over, as OpenMemory's copy of {names[0]}")
         return names[:1]
-    kept = []
-    for name in names:
-        if _DATA_NAME.search(name) and REJECTS_STEM not in name:
-            kept.append(name)
-        else:
-            note(f"{container}/{name}: note: passed over; name the file itself to import it")
-    return kept
+    _pass_over(container, names, note)
+    return list(filter(_holds_rows, names))
 
 
-def _unpack(member: Member, note: _Note) -> Iterator[Member]:
+def _holds_rows(name: str) -> bool:
+    return bool(_DATA_NAME.search(name)) and REJECTS_STEM not in name and not is_hidden(name)
+
+
+def _pass_over(container: str, names: Sequence[str], note: Note) -> None:
+    """One note for them all, so that a folder of pictures does not crowd out the other notes."""
+    if left := [name for name in names if not (_holds_rows(name) or is_hidden(name))]:
+        more = f" and {len(left) - _NAMED_FILES:,} more" * (len(left) > _NAMED_FILES)
+        listed = ", ".join(left[:_NAMED_FILES]) + more
+        note("", f"passed over in {container}: {listed}; name a file itself to import it")
+
+
+def _unpack(member: Member, note: Note) -> Iterator[Member]:
     if member.depth > NESTING:
         raise Unreadable(f"the file is packed more than {NESTING} times over")
     head = member.stream.peek()
@@ -147,16 +154,21 @@ def _unpack(member: Member, note: _Note) -> Iterator[Member]:
     elif head.startswith(b"PK\x03\x04"):
         yield from _unzip(member, note)
     elif head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
-        with tarfile.open(fileobj=member.stream, mode="r|") as archive:
-            for entry in archive:
-                if entry.isfile() and wanted(member.name, [entry.name], note):
-                    name = f"{member.name}/{entry.name}"
-                    yield from _unpack(Member(name, archive.extractfile(entry), member), note)
+        yield from _untar(member, note)
     else:
         yield member
 
 
-def _unzip(member: Member, note: _Note) -> Iterator[Member]:
+def _untar(member: Member, note: Note) -> Iterator[Member]:
+    with tarfile.open(fileobj=member.stream, mode="r|") as archive:
+        for entry in archive:
+            if entry.isfile() and _holds_rows(entry.name):
+                name = f"{member.name}/{entry.name}"
+                yield from _unpack(Member(name, archive.extractfile(entry), member), note)
+        _pass_over(member.name, [entry.name for entry in archive if entry.isfile()], note)
+
+
+def _unzip(member: Member, note: Note) -> Iterator[Member]:
     with member.seekable() as file, zipfile.ZipFile(file) as archive:
         names = sorted(entry.filename for entry in archive.infolist() if not entry.is_dir())
         if "[Content_Types].xml" in names or "mimetype" in names:

@@ -72,7 +72,7 @@ def _entries(source: Source, done: int, ids: Identities, settings: Settings) -> 
             row.problem = str(error)
         yield entry
     if row is None:
-        settings.note(f"{source.name}: note: there are no rows in it")
+        settings.note("", f"{source.name} holds no rows")
 
 
 def _edge(record: dict[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _named_vector(vectors: _Record, wanted: str, settings: Settings) -> Any:
     if len(dense) > 1:
         raise BadRow(f"the point has the vectors {shown(dense)}; use --map vector=NAME")
     for name in vectors.keys() - dense:
-        settings.note(f"note: the vector {shown(name)} is left out: a space has one dense vector")
+        settings.note("", f"the vector {shown(name)} is left out: a space has one dense vector")
     return vectors[dense[0]] if dense else None
 
 
@@ -117,7 +117,7 @@ def _openmemory(row: Row, settings: Settings) -> Iterator[Row]:
             each.problem = f"skipped: {shown(each.record.get('id'))} was deleted in OpenMemory"
         elif state in ("paused", "archived"):
             each.record["forgotten"] = True
-            settings.note(f"note: OpenMemory's {state} rows are stored as forgotten")
+            settings.note("", f"OpenMemory's {state} rows are stored as forgotten")
         yield each
 
 

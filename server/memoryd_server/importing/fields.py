@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from memoryd_server.importing import values
@@ -42,7 +42,7 @@ class Fields:
 
     def __init__(self, file: str, settings: Settings) -> None:
         self.dates = Dates(settings)
-        self._file = file
+        self._note = partial(settings.note, file)
         self._settings = settings
         self._readers = _READERS | dict.fromkeys(("create_time", "expire_time"), self.dates.time)
         self._paths = [column for column in settings.columns.values() if "." in column]
@@ -137,9 +137,6 @@ class Fields:
                 # One segment, and never that of another owner.
                 segments += [label, owner.replace("%", "%25").replace("/", "%2F")]
         return "/" + "/".join(filter(None, (each.strip("/") for each in (*segments, own))))
-
-    def _note(self, remark: str) -> None:
-        self._settings.note(f"{self._file}: note: {remark}")
 
 
 def _is_of_vectors(field: str) -> bool:

@@ -52,7 +52,7 @@ def _files_in(folder: Path, settings: Settings) -> list[Path]:
         children[:] = sorted(name for name in children if not archives.is_hidden(name))
         for name in children:
             if Path(parent, name).is_symlink():
-                settings.note(f"{Path(parent, name)}: note: passed over, as a link to a folder")
+                settings.note("", f"{Path(parent, name)} is passed over, as a link to a folder")
         wanted = archives.wanted(parent, sorted(names), settings.note)
         found += [Path(parent, name) for name in wanted]
     if not found:

@@ -7,13 +7,16 @@ from datetime import UTC, tzinfo
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
 SHAPES = ("plain", "chat", "mem0", "openmemory", "strands", "chroma", "qdrant", "mcp")
 
+# Takes a place, which may be empty, and a remark for the user. It may be given the same remark for
+# many rows and files, and need show it only once. So one that is about a single file names it.
+Note = Callable[[str, str], None]
+
 
 @dataclass(frozen=True)
 class Settings:
     """Whatever is empty is recognised from the content."""
 
-    # Takes a remark for the user. It may be given the same one many times.
-    note: Callable[[str], None]
+    note: Note
     format: str = ""
     shape: str = ""
     # Each field's column. With an empty one, no column fills the field.

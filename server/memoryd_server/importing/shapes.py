@@ -105,16 +105,14 @@ class Shapes:
         owners = {name: record[name] for name in OWNERS if name in record}
         for name, value in record.items():
             if name in _NEXT_PAGE_KEYS and value is not None:
-                self._note("this is one page of a longer listing")
+                self._settings.note("", f"{self._file} is one page of a longer listing")
             elif value and name not in (*lists, *owners, *_ANSWER_KEYS):
-                self._note(f"{shown(name)} is outside the rows, and is not imported")
+                remark = f"{shown(name)} is outside the rows, and is not imported"
+                self._settings.note(self._file, remark)
         for name in lists:
             value = record[name]
             rows = [row.holding(value)] if isinstance(value, dict) else items(row, value)
             yield from self.flatten((_owned(each, owners) for each in rows), depth + 1)
-
-    def _note(self, remark: str) -> None:
-        self._settings.note(f"{self._file}: note: {remark}")
 
 
 def _lists_of_rows(row: Row, only_usual: bool) -> list[str]:

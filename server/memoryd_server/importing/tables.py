@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -42,7 +43,7 @@ def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
         return
     place = _header_place(top, settings)
     if place:
-        settings.note(f"{text.name}:{top[place].line}: note: the lines above are taken as a title")
+        settings.note(f"{text.name}:{top[place].line}", "the lines above are taken as a title")
     header = top[place].record
     names = _names(header)
     width = max(number for number, cell in enumerate(header, 1) if cell)
@@ -69,7 +70,7 @@ def read(text: Text, delimiter: str, settings: Settings) -> Iterator[Row]:
                     record[name] = numbers.value(name, cell)
             yield row.holding(record)
         else:
-            settings.note(f"{text.name}: note: rows that repeat the header are passed over")
+            settings.note(text.name, "rows that repeat the header are passed over")
 
 
 def _delimiter_of(head: str, settings: Settings) -> str:
@@ -164,8 +165,7 @@ class _Numbers:
     """Gives a cell of metadata the type that it would have in JSON."""
 
     def __init__(self, file: str, delimiter: str, settings: Settings) -> None:
-        self._file = file
-        self._note = settings.note
+        self._note = partial(settings.note, file)
         self._is_stated = bool(settings.decimal_mark)
         self._mark = settings.decimal_mark or ("." if delimiter == "," else "")
 
@@ -183,7 +183,7 @@ class _Numbers:
         elif not decimal:
             return _FLAGS.get(cell.lower(), cell)
         self._note(
-            f"{self._file}: note: {shown(column)} has numbers that can be read in two ways, and "
+            f"{shown(column)} has numbers that can be read in two ways, and "
             "they are kept as text; --decimal names the decimal mark"
         )
         return cell
