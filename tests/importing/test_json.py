@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from memoryd_server.importing import rows as row_limits
+
 ROWS = [
     {"id": str(n), "content": f'Zoë "{n}" ]}} ' * 40, "metadata": {"n": 2**70 + n}}
     for n in range(600)
@@ -66,3 +68,19 @@ def test_a_row_that_is_nested_without_end_is_reported(read, depth):
     nest = "[" * depth + "]" * depth
     result = read(f'{{"results": [\n{{"content": "a", "nest": {nest}}}]}}')
     assert (result.memories, result.rejected) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"content": "x", "long": ["a" * 200]},
+        {"content": "x", "result": {"long": ["a" * 200]}},
+        {"name": "x", "entityType": "y", "observations": ["a" * 200]},
+        {"id": 1, "payload": {"text": "x"}, "vector": [0.5] * 200},
+        {"messages": [{"role": "user", "content": "x"}], "tags": ["a" * 200]},
+    ],
+)
+def test_a_row_is_never_stored_without_an_array_that_was_too_long(read, monkeypatch, row):
+    monkeypatch.setattr(row_limits, "ROW_CHARACTERS", 100)
+    result = read(json.dumps(row, indent=1))
+    assert (result.memories, "longer than" in result.problems[1]) == ([], True)

@@ -95,6 +95,25 @@ def test_lists_and_objects_in_cells_are_read_as_pandas_writes_them(read):
     assert memory["vector"] == [0.5, 0.25]
 
 
+@pytest.mark.parametrize(
+    "tags", [["C++", "Go"], ["a", "#b"], ["it's", "x"], ["say 'a' 'b'", "both ' and \"", "c"]]
+)
+@pytest.mark.parametrize("between", [", ", " ", "\n "])
+def test_tags_stay_apart_whatever_they_hold(read, tags, between):
+    cell = f"[{between.join(map(repr, tags))}]"
+    assert read([{"content": "x", "tags": cell}]).column("tags") == [tags]
+
+
+def test_a_vector_with_decimal_commas_is_not_read_as_twice_the_numbers(read):
+    result = read("content\tvector\na\t0,5;0,25\nb\t0,5 0,25\nc\t0.5;0.25\nd\t(0.5, 0.25)\n")
+    assert (result.column("vector"), list(result.problems)) == ([[0.5, 0.25]] * 2, [2, 3])
+
+
+def test_two_columns_for_one_key_of_metadata_must_agree(read):
+    result = read("content,n,metadata.n\na,1,1\nb,1,2\nc,,2\n")
+    assert (result.column("metadata"), list(result.problems)) == ([{"n": 1}, {"n": 2}], [3])
+
+
 def test_bad_rows_are_reported_at_their_first_line(read):
     result = read(
         'id,content,importance\n1,"a\nb",1\n2,too,many,cells\n3,x,#REF!\nTotal,,1\n'

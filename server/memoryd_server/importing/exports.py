@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from memoryd_server.importing.columns import NESTED, OWNERS, spelling
-from memoryd_server.importing.rows import BadRow, Row, items, shown, unspooled
+from memoryd_server.importing.rows import BadRow, Row, items, shown, unspooled, whole
 from memoryd_server.importing.settings import Settings
 
 _Record = dict[str, Any]
@@ -38,7 +38,7 @@ def system_of(record: _Record) -> str:
 
 
 def _qdrant(row: Row, settings: Settings) -> Iterable[Row]:
-    point = unspooled(row).record
+    point = whole(row)
     payload = point.get("payload") or {}
     if "id" not in point or not isinstance(payload, dict):
         raise BadRow("a Qdrant point needs an id, and an object as its payload")
@@ -93,7 +93,7 @@ def _with_owners(record: _Record) -> _Record:
 
 
 def _mcp(row: Row, settings: Settings) -> Iterable[Row]:
-    record = unspooled(row).record
+    record = whole(row)
     if "relationType" in record:
         ends = {"from_id": record.get("from"), "to_id": record.get("to")}
         return [

@@ -157,6 +157,9 @@ def _metadata(record: dict[str, Any], layout: _Layout, given: dict[str, Any]) ->
     metadata = dict(given)
     for column, key in layout.others:
         value = record[column]
-        if value is not None and metadata.setdefault(key, value) != value and key in given:
+        if value is None:
+            continue
+        if key in metadata and metadata[key] != value:
             raise BadRow(f"{shown(key)} is both in the row and in its metadata, and they differ")
+        metadata.setdefault(key, value)
     return metadata

@@ -120,5 +120,12 @@ def unspooled(row: Row) -> Row:
                 row.record[name] = None if is_long else [each.record for each in value]
                 row.problem = TOO_LONG if is_long else row.problem
             elif name == "result":
-                unspooled(row.holding(value))
+                row.problem = unspooled(row.holding(value)).problem or row.problem
     return row
+
+
+def whole(row: Row) -> Any:
+    """The record of `unspooled`, for a caller that makes other rows of it."""
+    if unspooled(row).problem:
+        raise BadRow(row.problem)
+    return row.record

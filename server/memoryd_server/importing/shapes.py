@@ -6,7 +6,7 @@ from typing import Any
 
 from memoryd_server.importing import chats, exports
 from memoryd_server.importing.columns import OWNERS, assign
-from memoryd_server.importing.rows import BadRow, Row, Spool, items, shown, unspooled
+from memoryd_server.importing.rows import BadRow, Row, Spool, items, shown, unspooled, whole
 from memoryd_server.importing.settings import Settings
 
 _Record = dict[str, Any]
@@ -97,7 +97,7 @@ class Shapes:
         messages = items(row, shared.pop("messages"))
         if not row.record["messages"]:
             raise BadRow("the conversation has no messages")
-        return self._chats.conversation(messages, unspooled(row.holding(shared)).record)
+        return self._chats.conversation(messages, whole(row.holding(shared)))
 
     def _unwrap(self, row: Row, lists: list[str], depth: int) -> Iterator[Row]:
         """The rows inside an object such as mem0's {"results": [...]}."""

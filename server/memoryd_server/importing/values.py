@@ -14,6 +14,8 @@ from memoryd_server.importing.rows import BadRow, shown
 _MISSING = ("", "n/a", "na", "null", "none")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LITERAL_CHARACTERS = 100_000
+# A string, and the space after it if another follows. One left open matches too, or time is square.
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
 
 
 def text(value: Any) -> str:
@@ -67,7 +69,9 @@ def vector(value: Any) -> Any:
         return value if len(value) else None
     try:
         if isinstance(value, str):
-            value = [float(each) for each in re.findall(r"[^\s,;]+", value.strip("[]{}() "))]
+            # One kind of separator, so that "0,5;0,25" is not taken for four numbers.
+            numbers = re.findall("[^,]+" if "," in value else r"[^\s;]+", value.strip("[]{}() \n"))
+            value = list(map(float, numbers))
         if isinstance(value, list):
             return np.frombuffer(struct.pack(f"<{len(value)}f", *value), "<f4") if value else None
     except (ValueError, OverflowError, struct.error):
@@ -87,8 +91,8 @@ def _written_out(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)
-        # numpy leaves out the commas, and Python would then join the strings.
         if len(value) < _LITERAL_CHARACTERS:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return ast.literal_eval(re.sub(r"(?<=\w')\s+(?='\w)", ",", value))
+                # numpy leaves out the commas, and Python would then join the strings.
+                return ast.literal_eval(_STRING.sub(lambda m: m[1] + "," * bool(m[2]), value))
     return value
