@@ -31,13 +31,12 @@ from memoryd.results import (
     Committed,
     Page,
     Rejection,
-    Snapshot,
-    Space,
     Summary,
     Upserted,
-    Verification,
 )
 from memoryd.searches import Hit, Hits, Search
+from memoryd.snapshots import Snapshot
+from memoryd.spaces import Space, Verification
 from memoryd.upkeep import Merge, Policy, Upkeep
 from memoryd.usage import Usage
 from memoryd.watches import AsyncWatch, Change, Event

@@ -12,10 +12,10 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Self
 
-from memoryd.batches import new_request_id
-from memoryd.connection import SpaceCalls
-from memoryd.errors import DataLossError, build, invalid, one_or_many
-from memoryd.files import CHUNK_BYTES, Progress, download_to
+from memoryd.arguments import build, new_request_id, one_or_many
+from memoryd.connection import Calls
+from memoryd.errors import DataLossError, invalid
+from memoryd.files import CHUNK_BYTES, Progress, download_to, upload
 from memoryd.times import decode_time
 from memoryd.v1 import artifact_service_pb2 as pb
 
@@ -49,7 +49,7 @@ class Artifact:
         )
 
 
-class ArtifactCalls(SpaceCalls):
+class ArtifactCalls(Calls):
     async def put_artifact(
         self,
         source: Source,
@@ -128,20 +128,11 @@ class ArtifactCalls(SpaceCalls):
     async def _upload(
         self, header: pb.UploadRequest, file: IO[bytes], start: int, progress: Progress | None
     ) -> Artifact:
-        wait = self._connection.transport.wait
+        connection, size = self._connection, header.artifact.size
         file.seek(start)
-        done = 0
-        with self._connection.stream("ArtifactService/Upload", pb.UploadResponse) as stream:
+        with connection.stream("ArtifactService/Upload", pb.UploadResponse) as stream:
             stream.send(header.SerializeToString())
-            while chunk := await wait(file.read, CHUNK_BYTES):
-                if not await wait(stream.send, pb.UploadRequest(chunk=chunk).SerializeToString()):
-                    break
-                done += len(chunk)
-                if progress:
-                    progress(done, header.artifact.size)
-            stream.finish()
-            response = await wait(stream.expect)
-            await wait(stream.drain)
+            response, _ = await upload(connection, stream, file, pb.UploadRequest, size, progress)
         return Artifact.decode(response.artifact)
 
     async def _download(self, key: str, progress: Progress | None, file: IO[bytes]) -> Artifact:

@@ -1,11 +1,11 @@
 """Cuts a run of memories into upsert requests, and reads their acknowledgements."""
 
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from memoryd.errors import InvalidArgumentError, invalid, listed
+from memoryd.arguments import listed, new_request_id
+from memoryd.errors import InvalidArgumentError, invalid
 from memoryd.memories import MemoryLike, encode_memory
 from memoryd.results import Acknowledgement, Rejection
 from memoryd.v1 import memory_service_pb2 as pb
@@ -41,10 +41,6 @@ class Batch:
         rejections = sorted(self.unsent + rejections, key=lambda each: each.index)
         duplicates = [sent[index] for index in response.duplicates]
         return Acknowledgement(self.start, ids, response.revision, rejections, duplicates)
-
-
-def new_request_id() -> str:
-    return uuid.uuid4().hex
 
 
 def encode_dedupe(dedupe: bool | float | None) -> pb.Dedupe | None:

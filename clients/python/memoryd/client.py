@@ -1,24 +1,27 @@
-"""The asyncio client, in which each operation is written once."""
+"""The asyncio client: its settings and the calls on memories. It inherits the other calls."""
 
 import builtins
 import copy
-import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
-from os import PathLike
-from pathlib import Path
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
 
 import grpc
 
-from memoryd import snapshots
+from memoryd.arguments import (
+    build,
+    check_keywords,
+    chosen,
+    listed,
+    new_request_id,
+    one_or_many,
+    required,
+)
 from memoryd.artifacts import ArtifactCalls
-from memoryd.batches import BATCH_BYTES, each_of, encode_dedupe, new_request_id, upsert_requests
-from memoryd.connection import Connection
-from memoryd.errors import build, chosen, invalid, listed, one_or_many
+from memoryd.batches import BATCH_BYTES, each_of, encode_dedupe, upsert_requests
+from memoryd.connection import PAGE_SIZE, Connection
 from memoryd.feedback import FeedbackCalls
-from memoryd.files import Progress
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.graph import GraphCalls
 from memoryd.history import HistoryCalls
@@ -30,24 +33,21 @@ from memoryd.results import (
     Committed,
     Page,
     Rejection,
-    Snapshot,
-    Space,
     Summary,
     Upserted,
-    Verification,
 )
 from memoryd.searches import Hits, Search, SearchOptions, decode_hits, encode_search
+from memoryd.snapshots import SnapshotCalls
+from memoryd.spaces import SpaceCalls
 from memoryd.streams import BACKLOG
 from memoryd.times import decode_time, encode_time
 from memoryd.transport import AsyncioTransport, Transport
 from memoryd.upkeep import UpkeepCalls
-from memoryd.v1 import admin_service_pb2 as admin
 from memoryd.v1 import memory_service_pb2 as pb
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 _BATCHES_IN_FLIGHT = 4
-_PAGE_SIZE = 1000
 
 Order = Literal["create_time", "importance", "access_time"]
 
@@ -76,7 +76,14 @@ class Options(TypedDict, total=False):
 
 
 class AsyncClient(
-    HistoryCalls, GraphCalls, FeedbackCalls, UpkeepCalls, ArtifactCalls, OperatorCalls
+    SpaceCalls,
+    HistoryCalls,
+    GraphCalls,
+    FeedbackCalls,
+    UpkeepCalls,
+    ArtifactCalls,
+    SnapshotCalls,
+    OperatorCalls,
 ):
     """A connection to one space of one tenant, for use on one event loop."""
 
@@ -273,7 +280,7 @@ class AsyncClient(
         """All matching memories, or the first `limit`, highest `order` first, page by page."""
         token = ""
         while limit != 0:
-            size = _PAGE_SIZE if limit is None else min(limit, _PAGE_SIZE)
+            size = PAGE_SIZE if limit is None else min(limit, PAGE_SIZE)
             page = await self.list_page(
                 filter, order=order, page_size=size, page_token=token, with_vectors=with_vectors
             )
@@ -396,82 +403,18 @@ class AsyncClient(
             for each in page.tags:
                 yield each.tag, each.count
 
-    async def spaces(self) -> AsyncGenerator[Space, None]:
-        """The tenant's spaces, by name."""
-        request = admin.ListSpacesRequest(page_size=_PAGE_SIZE)
-        async for page in self._connection.pages("ListSpaces", request):
-            for each in page.spaces:
-                yield Space.decode(each)
-
-    async def create_space(
-        self, name: str, *, vector_size: int = 0, own_vectors: bool = False, exist_ok: bool = False
-    ) -> Space:
-        """Creates a space. With `own_vectors` it has no embedder."""
-        request = build(
-            admin.CreateSpaceRequest,
-            space=name,
-            vector_size=vector_size,
-            own_vectors=own_vectors,
-            exist_ok=exist_ok,
-            request_id=new_request_id(),
-        )
-        [response] = await self._connection.call("CreateSpace", request)
-        return Space.decode(response.space)
-
-    async def drop_space(self, name: str) -> int:
-        """Erases a space, and returns how many memories it held."""
-        request = build(admin.DropSpaceRequest, space=name, request_id=new_request_id())
-        [response] = await self._connection.call("DropSpace", request)
-        return int(response.deleted_count)
-
-    async def verify_index(
-        self, *, repair: bool = False, timeout: float | None = None
-    ) -> Verification:
-        """Compares the space's index with the store. With `repair`, a difference rebuilds it."""
-        connection = dataclasses.replace(self._connection, timeout=timeout)
-        request = build(admin.VerifyIndexRequest, space=self._space, repair=repair)
-        [response] = await connection.call("VerifyIndex", request)
-        return Verification.decode(response)
-
-    async def save_snapshot(
-        self,
-        path: str | PathLike[str],
-        *,
-        progress: Progress | None = None,
-        timeout: float | None = None,
-    ) -> Snapshot:
-        """Saves the whole tenant. The file appears, or is replaced, only once it is complete.
-
-        The server's work grows with the tenant, so only this `timeout` bounds the waits.
-        """
-        connection = dataclasses.replace(self._connection, timeout=timeout)
-        return await snapshots.save(connection, Path(path), progress)
-
-    async def restore_snapshot(
-        self,
-        path: str | PathLike[str],
-        *,
-        replace: bool = False,
-        progress: Progress | None = None,
-        timeout: float | None = None,
-    ) -> Snapshot:
-        """Loads a snapshot, whole or not at all. A tenant that holds data takes `replace`."""
-        connection = dataclasses.replace(self._connection, timeout=timeout)
-        return await snapshots.restore(connection, Path(path), replace, progress)
-
     def _configure(self, options: Options) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"unknown option {min(unknown)!r}")
+        check_keywords(options, Options)
         old = self._connection
         headers = dict(old.headers)
         headers.update((name.lower(), value) for name, value in options.get("headers", {}).items())
         if "api_key" in options:
-            headers["authorization"] = f"Bearer {_required('api_key', options['api_key']).strip()}"
+            headers["authorization"] = f"Bearer {required('api_key', options['api_key']).strip()}"
         if "tenant" in options:
             headers["x-tenant-id"] = options["tenant"]
         if "user" in options:
             headers["x-user-id"] = options["user"]
-        self._space = _required("space", options.get("space", self._space))
+        self._space = required("space", options.get("space", self._space))
         self._connection = Connection(
             old.transport,
             tuple(headers.items()),
@@ -480,11 +423,4 @@ class AsyncClient(
         )
 
     def _subtree(self, scope: str) -> dict[str, object]:
-        return {"space": self._space, "scope": _required("scope", scope), "page_size": _PAGE_SIZE}
-
-
-def _required(name: str, value: str) -> str:
-    """On the wire an empty value means the default, which an unset variable should not reach."""
-    if not value:
-        raise invalid(name, "must not be empty")
-    return value
+        return {"space": self._space, "scope": required("scope", scope), "page_size": PAGE_SIZE}

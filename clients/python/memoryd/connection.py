@@ -21,6 +21,8 @@ _Response = TypeVar("_Response", bound=Message)
 _Note = TypeVar("_Note")
 _T = TypeVar("_T")
 
+PAGE_SIZE = 1000
+
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
 _BUSY = ("TOO_MANY_STREAMS", "RATE_LIMITED")
@@ -145,7 +147,7 @@ class Connection:
             raise source_error
 
 
-class SpaceCalls:
+class Calls:
     """The base of each group of a client's calls."""
 
     _connection: Connection

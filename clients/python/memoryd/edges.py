@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memoryd.errors import build, invalid
+from memoryd.arguments import build
+from memoryd.errors import invalid
 from memoryd.v1 import memory_pb2
 
 RELATED = "related_to"

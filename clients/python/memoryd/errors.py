@@ -1,11 +1,8 @@
 """What a call raises: one class for each status code that a caller can act on."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import grpc
-
-_M = TypeVar("_M")
 
 
 class MemorydError(Exception):
@@ -92,43 +89,3 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> MemorydError:
 
 def invalid(field: str, cause: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"{field} {cause}", "INVALID_FIELD")
-
-
-def build(message_type: Callable[..., _M], **fields: Any) -> _M:
-    """A message with these fields. Protobuf's own errors do not say which field is at fault."""
-    try:
-        return message_type(**fields)
-    except (TypeError, ValueError):
-        for name, value in fields.items():
-            try:
-                message_type(**{name: value})
-            except UnicodeError:
-                raise invalid(name, "is not valid Unicode") from None
-            except (TypeError, ValueError):
-                raise invalid(name, f"cannot be {value!r:.60}") from None
-        raise
-
-
-def listed(field: str, values: Any) -> list[Any]:
-    """The values as a list. Text and dicts iterate too, but never as their sender meant."""
-    if not isinstance(values, (str, bytes, dict)) and hasattr(values, "__iter__"):
-        return list(values)
-    raise invalid(field, f"must be a list, not {values!r:.60}")
-
-
-def one_or_many(field: str, values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) else listed(field, values)
-
-
-def at_least_one(field: str, count: int) -> int:
-    """The wire cannot tell 0 from unset, which means a default."""
-    if not isinstance(count, int) or count < 1:
-        raise invalid(field, "must be a whole number, at least 1")
-    return count
-
-
-def chosen(field: str, name: str, choices: Mapping[str, _M]) -> _M:
-    if not (isinstance(name, str) and name in choices):
-        *others, last = choices
-        raise invalid(field, f"must be {', '.join(others)} or {last}, not {name!r:.60}")
-    return choices[name]

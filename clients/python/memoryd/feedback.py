@@ -4,9 +4,9 @@ from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from memoryd.batches import new_request_id
-from memoryd.connection import SpaceCalls
-from memoryd.errors import build, invalid, one_or_many
+from memoryd.arguments import build, new_request_id, one_or_many
+from memoryd.connection import Calls
+from memoryd.errors import invalid
 from memoryd.times import decode_time
 from memoryd.usage import Usage, decode_usage
 from memoryd.v1 import usage_service_pb2 as pb
@@ -31,7 +31,7 @@ class Credited:
     credited_ids: list[str]
 
 
-class FeedbackCalls(SpaceCalls):
+class FeedbackCalls(Calls):
     async def touch(self, ids: str | Iterable[str], *, request_id: str = "") -> int:
         """Notes that memories were used, and returns how many of them exist."""
         request = build(

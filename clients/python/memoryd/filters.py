@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 from google.protobuf.struct_pb2 import NULL_VALUE
 
-from memoryd.errors import build, invalid, listed
+from memoryd.arguments import build, listed
+from memoryd.errors import invalid
 from memoryd.times import TIME_FIELDS, encode_time
 from memoryd.v1 import memory_pb2 as pb
 

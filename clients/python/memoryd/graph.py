@@ -5,10 +5,17 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
-from memoryd.batches import new_request_id
-from memoryd.connection import SpaceCalls
+from memoryd.arguments import (
+    at_least_one,
+    build,
+    check_keywords,
+    chosen,
+    listed,
+    new_request_id,
+    one_or_many,
+)
+from memoryd.connection import Calls
 from memoryd.edges import RELATED, Edge, EdgeLike, decode_edge, encode_edge
-from memoryd.errors import at_least_one, build, chosen, listed, one_or_many
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
 from memoryd.v1 import graph_service_pb2 as pb
@@ -44,7 +51,7 @@ class WalkOptions(TypedDict, total=False):
     limit: int
 
 
-class GraphCalls(SpaceCalls):
+class GraphCalls(Calls):
     async def link(
         self, from_id: str, to_id: str, relation: str = RELATED, weight: float = 1.0
     ) -> int:
@@ -79,8 +86,7 @@ class GraphCalls(SpaceCalls):
         self, ids: str | Iterable[str], *, depth: int = 1, **options: Unpack[WalkOptions]
     ) -> Walk:
         """The starting memories and those within `depth` edges of them, breadth first."""
-        if unknown := options.keys() - WalkOptions.__optional_keys__:
-            raise TypeError(f"unknown option {min(unknown)!r}")
+        check_keywords(options, WalkOptions)
         request = build(
             pb.TraverseRequest,
             space=self._space,

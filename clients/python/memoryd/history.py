@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncGenerator
 
-from memoryd.connection import SpaceCalls
-from memoryd.errors import build
+from memoryd.arguments import build
+from memoryd.connection import Calls
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
 from memoryd.v1 import history_service_pb2 as pb
 from memoryd.watches import AsyncWatch
 
 
-class HistoryCalls(SpaceCalls):
+class HistoryCalls(Calls):
     async def history(self, id: str, *, with_vectors: bool = False) -> AsyncGenerator[Memory, None]:
         """The kept versions of a memory, newest first. Pages load as needed."""
         request = build(pb.ListVersionsRequest, space=self._space, id=id, with_vectors=with_vectors)

@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
-from memoryd.errors import build, invalid, listed
+from memoryd.arguments import build, listed
+from memoryd.errors import invalid
 from memoryd.times import decode_time, encode_duration, encode_time, format_time
 from memoryd.usage import Usage, decode_usage, encode_usage
 from memoryd.v1 import memory_pb2

@@ -10,8 +10,8 @@ from typing import Any
 
 from google.protobuf.field_mask_pb2 import FieldMask
 
+from memoryd.arguments import build
 from memoryd.edges import RELATED, Edge, encode_edge
-from memoryd.errors import build
 from memoryd.memories import MemoryLike, encode_memory
 from memoryd.v1 import memory_service_pb2 as pb
 

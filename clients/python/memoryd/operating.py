@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
-from memoryd.connection import SpaceCalls
-from memoryd.errors import build
+from memoryd.arguments import build
+from memoryd.connection import Calls
 from memoryd.times import decode_time
 from memoryd.v1 import operator_service_pb2 as pb
 
@@ -53,7 +53,7 @@ class Status:
     cache_miss_count: int
 
 
-class OperatorCalls(SpaceCalls):
+class OperatorCalls(Calls):
     async def tenants(self) -> AsyncGenerator[Tenant, None]:
         """Those of the key's tenants that have a space, by name."""
         async for page in self._connection.pages("ListTenants", pb.ListTenantsRequest()):

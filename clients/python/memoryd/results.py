@@ -1,11 +1,11 @@
-"""What calls return, besides memories and hits."""
+"""What the calls on memories return, besides memories and hits."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from memoryd.memories import Memory
-from memoryd.v1 import admin_service_pb2, error_pb2
+from memoryd.v1 import error_pb2
 
 
 @dataclass(slots=True)
@@ -71,48 +71,3 @@ class Summary:
     count: int
     oldest_time: datetime | None
     newest_time: datetime | None
-
-
-@dataclass(slots=True)
-class Space:
-    """A collection of memories. It has no embedder when `vector_model` is empty."""
-
-    name: str
-    vector_size: int
-    vector_model: str
-    memory_count: int
-
-    @classmethod
-    def decode(cls, message: admin_service_pb2.Space) -> Self:
-        return cls(message.name, message.vector_size, message.vector_model, message.memory_count)
-
-
-@dataclass(slots=True)
-class Snapshot:
-    """A snapshot that was saved or restored."""
-
-    memory_count: int
-    revision: int
-    total_bytes: int
-    # Of a saved one: starts a watch of any of the tenant's spaces just after it.
-    watch_token: str = ""
-
-
-@dataclass(slots=True)
-class Verification:
-    """How a space's index differed from the store, before any repair."""
-
-    memory_count: int
-    missing_count: int
-    stray_count: int
-    outdated_count: int
-    repaired: bool
-
-    @property
-    def sound(self) -> bool:
-        """Whether the index now agrees with the store."""
-        return self.repaired or not (self.missing_count or self.stray_count or self.outdated_count)
-
-    @classmethod
-    def decode(cls, message: admin_service_pb2.VerifyIndexResponse) -> Self:
-        return cls(*(getattr(message, each.name) for each in fields(cls)))

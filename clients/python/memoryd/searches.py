@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from typing import Literal, TypedDict
 
-from memoryd.errors import build, invalid
+from memoryd.arguments import build
+from memoryd.errors import invalid
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
 from memoryd.times import encode_duration, encode_time

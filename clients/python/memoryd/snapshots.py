@@ -1,45 +1,68 @@
-"""Moves snapshots between a server and files, in bounded memory."""
+"""The calls that move snapshots between a server and files, in bounded memory."""
 
+import dataclasses
 import os
 import stat
+from dataclasses import dataclass
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
-from memoryd.connection import Connection
+from memoryd.connection import Calls, Connection
 from memoryd.errors import DataLossError
-from memoryd.files import CHUNK_BYTES, Progress, download_to
-from memoryd.results import Snapshot
+from memoryd.files import Progress, download_to, upload
 from memoryd.v1 import snapshot_service_pb2 as pb
 
 
-async def save(connection: Connection, path: Path, progress: Progress | None) -> Snapshot:
-    return await download_to(connection, path, partial(_download, connection, progress))
+@dataclass(slots=True)
+class Snapshot:
+    """A snapshot that was saved or restored."""
+
+    memory_count: int
+    revision: int
+    total_bytes: int
+    # Of a saved one: starts a watch of any of the tenant's spaces just after it.
+    watch_token: str = ""
 
 
-async def restore(
-    connection: Connection, path: Path, replace: bool, progress: Progress | None
-) -> Snapshot:
-    """Not retried: a restore has no request id, and a second one could erase newer writes."""
-    wait = connection.transport.wait
-    with (
-        path.open("rb") as file,
-        connection.stream("SnapshotService/Restore", pb.RestoreResponse) as stream,
-    ):
-        status = os.fstat(file.fileno())
-        total = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        done = 0
-        while chunk := await wait(file.read, CHUNK_BYTES):
-            request = pb.RestoreRequest(chunk=chunk, replace=replace)
-            if not await wait(stream.send, request.SerializeToString()):
-                break
-            done += len(chunk)
-            if progress:
-                progress(done, total)
-        stream.finish()
-        response = await wait(stream.expect)
-        await wait(stream.drain)
-    return Snapshot(response.memory_count, response.revision, done)
+class SnapshotCalls(Calls):
+    async def save_snapshot(
+        self,
+        path: str | PathLike[str],
+        *,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> Snapshot:
+        """Saves the whole tenant. The file appears, or is replaced, only once it is complete.
+
+        The server's work grows with the tenant, so only this `timeout` bounds the waits.
+        """
+        connection = dataclasses.replace(self._connection, timeout=timeout)
+        return await download_to(connection, Path(path), partial(_download, connection, progress))
+
+    async def restore_snapshot(
+        self,
+        path: str | PathLike[str],
+        *,
+        replace: bool = False,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> Snapshot:
+        """Loads a snapshot, whole or not at all. A tenant that holds data takes `replace`.
+
+        It is not retried: a restore has no request id, and a second could erase newer writes.
+        """
+        connection = dataclasses.replace(self._connection, timeout=timeout)
+        with (
+            Path(path).open("rb") as file,
+            connection.stream("SnapshotService/Restore", pb.RestoreResponse) as stream,
+        ):
+            status = os.fstat(file.fileno())
+            total = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            request_of = partial(pb.RestoreRequest, replace=replace)
+            response, sent = await upload(connection, stream, file, request_of, total, progress)
+        return Snapshot(response.memory_count, response.revision, sent)
 
 
 async def _download(connection: Connection, progress: Progress | None, file: BinaryIO) -> Snapshot:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from memoryd.batches import new_request_id
-from memoryd.connection import SpaceCalls
-from memoryd.errors import build, invalid
+from memoryd.arguments import as_record, build, new_request_id
+from memoryd.connection import Calls
 from memoryd.memories import encode_object
 from memoryd.times import encode_duration, encode_time
 from memoryd.v1 import upkeep_service_pb2 as pb
@@ -48,7 +47,7 @@ class Upkeep:
 PolicyLike = Policy | Mapping[str, Any]
 
 
-class UpkeepCalls(SpaceCalls):
+class UpkeepCalls(Calls):
     async def policy(self) -> Policy:
         """The space's policy, which is empty until one is set."""
         request = build(pb.GetPolicyRequest, space=self._space)
@@ -99,12 +98,7 @@ class UpkeepCalls(SpaceCalls):
 
 
 def _encode_policy(policy: PolicyLike) -> pb.Policy:
-    try:
-        policy = policy if isinstance(policy, Policy) else Policy(**policy)
-    except TypeError:
-        raise invalid(
-            "policy", f"must be a Policy or a dict of its fields, not {policy!r:.60}"
-        ) from None
+    policy = as_record("policy", Policy, policy)
     return build(
         pb.Policy,
         metadata_schema_json=encode_object("metadata_schema", policy.metadata_schema),

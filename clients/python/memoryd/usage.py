@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from memoryd.errors import build, invalid
+from memoryd.arguments import as_record, build
 from memoryd.times import decode_time, encode_time
 from memoryd.v1 import memory_pb2
 
@@ -24,12 +24,7 @@ class Usage:
 
 
 def encode_usage(usage: Usage | Mapping[str, Any]) -> memory_pb2.Usage:
-    try:
-        usage = usage if isinstance(usage, Usage) else Usage(**usage)
-    except TypeError:
-        raise invalid(
-            "usage", f"must be a Usage or a dict of its fields, not {usage!r:.60}"
-        ) from None
+    usage = as_record("usage", Usage, usage)
     message = build(
         memory_pb2.Usage,
         access_count=usage.access_count,

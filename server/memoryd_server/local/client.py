@@ -9,17 +9,10 @@ from typing import Self, Unpack
 
 import grpc
 
+from memoryd.arguments import at_least_one, build, listed, one_or_many
 from memoryd.blocking import Client
 from memoryd.client import Options
-from memoryd.errors import (
-    FailedPreconditionError,
-    NotFoundError,
-    at_least_one,
-    build,
-    invalid,
-    listed,
-    one_or_many,
-)
+from memoryd.errors import FailedPreconditionError, NotFoundError, invalid
 from memoryd.filters import FilterLike
 from memoryd.memories import Memory, MemoryFields, MemoryLike, encode_memory
 from memoryd.mutations import Patch, encode_mutation

@@ -9,8 +9,9 @@ from dataclasses import fields, replace
 from itertools import islice
 from typing import TypeVar
 
+from memoryd.arguments import build
 from memoryd.blocking import Client
-from memoryd.errors import MemorydError, NotFoundError, build
+from memoryd.errors import MemorydError, NotFoundError
 from memoryd.filters import FilterLike, encode_filter
 from memoryd.memories import Memory, decode_memory
 from memoryd.searches import Hit, Hits, Search, decode_hits, encode_search

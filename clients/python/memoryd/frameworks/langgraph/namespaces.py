@@ -6,7 +6,7 @@ from itertools import islice
 from langgraph.store.base import ListNamespacesOp, MatchCondition
 
 from memoryd import Client, Field
-from memoryd.errors import chosen
+from memoryd.arguments import chosen
 from memoryd.frameworks.binding import labels_of, scope_of
 
 Namespace = tuple[str, ...]

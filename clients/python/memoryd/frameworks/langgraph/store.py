@@ -23,7 +23,8 @@ from langgraph.store.base import (
 )
 
 from memoryd import DEFAULT_ADDRESS, Memory
-from memoryd.errors import invalid, one_or_many
+from memoryd.arguments import one_or_many
+from memoryd.errors import invalid
 from memoryd.frameworks.binding import Binding, Embedder, Server
 from memoryd.frameworks.langgraph.filters import selection
 from memoryd.frameworks.langgraph.items import id_of, item_fields, to_mutation

@@ -8,7 +8,8 @@ from typing import Any, Self, Unpack
 from strands.memory.types import MemoryEntry, MemoryStore, MemoryStoreConfig, SearchOptions
 
 from memoryd import DEFAULT_ADDRESS, Field
-from memoryd.errors import at_least_one, invalid
+from memoryd.arguments import at_least_one, check_keywords
+from memoryd.errors import invalid
 from memoryd.frameworks.binding import Binding, Server, labels_of, scope_of
 
 _USUAL_RESULTS = 10
@@ -37,8 +38,7 @@ class MemorydStore(MemoryStore):
         space: str | None = None,
         **config: Unpack[MemoryStoreConfig],
     ) -> None:
-        if unknown := config.keys() - MemoryStoreConfig.__annotations__.keys():
-            raise TypeError(f"unknown option {min(unknown)!r}")
+        check_keywords(config, MemoryStoreConfig)
         if not config.get("name", "").strip():
             raise invalid("name", "must not be blank")
         self.name = config["name"]

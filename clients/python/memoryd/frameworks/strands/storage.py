@@ -17,7 +17,7 @@ from strands.storage.storage import (
 from strands.types.exceptions import StorageError
 
 from memoryd import DEFAULT_ADDRESS, MemorydError
-from memoryd.errors import at_least_one
+from memoryd.arguments import at_least_one
 from memoryd.frameworks.binding import Binding, Server
 from memoryd.frameworks.strands import files
 from memoryd.frameworks.strands.memory import searchable
