@@ -17,7 +17,9 @@ from strands.types.exceptions import StorageError
 from strands.vended_memory_stores.file_memory_store import FileMemoryStore
 from strands.vended_memory_stores.test_memory_store import TestMemoryStore
 
+from memoryd import Client
 from memoryd.frameworks.strands import MemorydStorage, MemorydStore
+from memoryd_conformance.process import ServerProcess
 
 
 class Scripted(Model):
@@ -183,3 +185,17 @@ def test_strands_adds_no_second_prefix_to_a_namespace(storage):
 def test_a_refusal_by_the_server_is_a_storage_error(storage):
     with pytest.raises(StorageError):
         run(storage.write("k" * 2000, b""))
+
+
+def test_a_write_over_the_quota_leaves_no_artifact_to_fill_it(tmp_path):
+    with (
+        ServerProcess(tmp_path, "--embedder", "none", "--tenant-quota-mib", "1") as server,
+        Client(server.address, space="files") as client,
+    ):
+        storage = MemorydStorage(client)
+        run(storage.write("k", b"\xff"))
+        # Its artifact fits, and its memory then does not.
+        with pytest.raises(StorageError, match="quota"):
+            run(storage.write("k", b"a " * 500_000))
+        assert [artifact.size for artifact in client.artifacts()] == [1]
+        assert run(storage.read("k")) == b"\xff"

@@ -16,7 +16,9 @@ from memoryd import (
     Field,
     InvalidArgumentError,
     Memory,
+    MemorydError,
     NotFoundError,
+    PermissionDeniedError,
     in_scope,
 )
 
@@ -40,14 +42,18 @@ def to_memory(client: Client, key: str, data: bytes) -> Memory:
 def write(client: Client, key: str, data: bytes) -> None:
     memory = to_memory(client, key, data)
     try:
-        _replace(client, key, memory)
-    except InvalidArgumentError:
-        _drop_artifact(client, memory)
+        old = _replace(client, key, memory)
+    except MemorydError as error:
+        # After any other failure the memory may be stored, and need its artifact.
+        refused = isinstance(error, (InvalidArgumentError, PermissionDeniedError))
+        if refused or error.reason == "QUOTA_EXCEEDED":
+            _drop_artifact(client, memory)
         raise
+    _drop_artifact(client, old)
 
 
 def delete(client: Client, key: str) -> None:
-    _replace(client, key)
+    _drop_artifact(client, _replace(client, key))
 
 
 def read(client: Client, key: str) -> bytes | None:
@@ -80,19 +86,18 @@ def search(
     return ((hit.memory.id, hit.score, _inline(hit.memory)) for hit in hits)
 
 
-def _replace(client: Client, key: str, *new: Memory) -> None:
-    """The revision makes sure that the artifact to drop is the one that was replaced."""
+def _replace(client: Client, key: str, *new: Memory) -> Memory | None:
+    """Returns the old memory. The revision makes sure that it is the one that was replaced."""
     while (old := client.get(key)) or new:
         with suppress(ConflictError):
             # Deleting first keeps a value that is written at every turn from piling up versions.
             client.commit([Delete(key, old.revision if old else 0), *new])
-            if old:
-                _drop_artifact(client, old)
-            return
+            return old
+    return None
 
 
-def _drop_artifact(client: Client, memory: Memory) -> None:
-    if _ARTIFACT in memory.metadata:
+def _drop_artifact(client: Client, memory: Memory | None) -> None:
+    if memory and _ARTIFACT in memory.metadata:
         client.delete_artifacts(memory.metadata[_ARTIFACT])
 
 
