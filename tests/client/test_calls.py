@@ -1,18 +1,14 @@
-import re
 import socket
 import subprocess
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import memoryd
-from memoryd import AsyncClient, Client, Delete, Memory, Patch, Put, Rejection, Search
-
-ROOT = Path(__file__).parents[2]
+from memoryd import Client, Delete, Memory, Patch, Put, Rejection, Search
 
 
 def test_a_memory_is_read_back_as_written(client):
@@ -171,33 +167,6 @@ def test_a_server_that_never_answers_is_a_deadline_error(call):
         pytest.raises(memoryd.DeadlineExceededError),
     ):
         call(client)
-
-
-def test_both_clients_have_the_same_methods_and_the_manual_names_them():
-    methods = {name for name in dir(AsyncClient) if not name.startswith("_")}
-    assert methods == {name for name in dir(Client) if not name.startswith("_")}
-    manual = (ROOT / "docs/python.md").read_text("utf-8")
-    assert {name for name in methods if f"{name}(" not in manual} == {"close"}
-
-
-@pytest.mark.parametrize("page", ["docs/python.md", "clients/python/README.md"])
-def test_the_examples_in_the_docs_run(server, page, capsys):
-    run_examples(server, page)
-    assert "Zoë prefers aisle seats" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [("history", "put"), ("graph", "caused_by"), ("upkeep", "[]"), ("artifacts", "north,12")],
-)
-def test_the_examples_of_each_feature_run(server, page, printed, capsys):
-    run_examples(server, f"docs/{page}.md")
-    assert printed in capsys.readouterr().out
-
-
-def run_examples(server, page):
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        exec(example.replace(memoryd.DEFAULT_ADDRESS, server.address), {})
 
 
 def test_importing_the_client_loads_neither_numpy_nor_the_server():

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 import memoryd
-from memoryd_conformance.process import ServerProcess
 
 
 @pytest.fixture
@@ -25,23 +24,10 @@ def spawn():
         yield start
 
 
-@pytest.fixture(scope="session")
-def centre(tmp_path_factory):
-    with ServerProcess(tmp_path_factory.mktemp("centre"), "--embedder", "none") as process:
-        yield process
-
-
 @pytest.fixture
-def own_centre(tmp_path):
-    """A server that the test may stop."""
-    with ServerProcess(tmp_path / "centre", "--embedder", "none") as process:
-        yield process
-
-
-@pytest.fixture
-def central(centre, tenant):
-    with memoryd.Client(centre.address, tenant=tenant) as client:
-        yield client
+def central(client):
+    """A plain client of the workers' centre."""
+    return client
 
 
 @pytest.fixture(params=["embedded", "qdrant-edge"])
@@ -63,13 +49,13 @@ def nowhere(tmp_path_factory):
 
 
 @pytest.fixture
-def open_worker(shards, centre, tenant):
+def open_worker(shards, server, tenant):
     """Its workers flush only when they are told to."""
     with ExitStack() as stack:
 
         def start(address=None, **options):
             defaults = {"tenant": tenant, "embedder": "none", "flush_every": None, "timeout": 60}
-            client = memoryd.local_first(shards, address or centre.address, **defaults | options)
+            client = memoryd.local_first(shards, address or server.address, **defaults | options)
             return stack.enter_context(client)
 
         yield start

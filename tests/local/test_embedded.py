@@ -113,9 +113,9 @@ def test_a_second_client_joins_with_the_running_settings_or_is_told_of_them(tmp_
     assert not is_served(tmp_path)
 
 
-def test_a_server_that_cannot_start_says_why(tmp_path, own_centre):
+def test_a_server_that_cannot_start_says_why(tmp_path, own_server):
     with pytest.raises(memoryd.FailedPreconditionError, match="another memoryd is using"):
-        embedded(own_centre.data)
+        embedded(own_server.data)
     (tmp_path / "file").touch()
     with pytest.raises(memoryd.FailedPreconditionError, match="cannot use"):
         embedded(tmp_path / "file")
@@ -126,8 +126,3 @@ def test_the_client_alone_says_what_to_install(tmp_path, monkeypatch, function):
     monkeypatch.setitem(sys.modules, "memoryd_server", None)
     with pytest.raises(ImportError, match="pip install memoryd"):
         function(tmp_path)
-
-
-def test_importing_the_client_loads_nothing_of_the_server(spawn):
-    process = spawn("import sys, memoryd; print({'memoryd_server', 'numpy'} & set(sys.modules))")
-    assert process.stdout.read() == "set()\n"

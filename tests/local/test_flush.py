@@ -37,11 +37,11 @@ def stores(shards):
 
 
 def test_eight_workers_write_offline_half_are_killed_and_every_write_arrives_once(
-    own_centre, shards, spawn
+    own_server, shards, spawn
 ):
-    own_centre.stop()
-    living = [spawn(WRITER, shards, own_centre.address, f"lives-{n}") for n in range(4)]
-    doomed = [spawn(WRITER, shards, own_centre.address, f"dies-{n}") for n in range(4)]
+    own_server.stop()
+    living = [spawn(WRITER, shards, own_server.address, f"lives-{n}") for n in range(4)]
+    doomed = [spawn(WRITER, shards, own_server.address, f"dies-{n}") for n in range(4)]
     assert {each.stdout.readline() for each in living + doomed} == {"open\n"}
     acknowledged = []
     for worker in living + doomed:
@@ -55,8 +55,8 @@ def test_eight_workers_write_offline_half_are_killed_and_every_write_arrives_onc
     for worker in living:
         acknowledged += [worker.stdout.readline().strip() for _ in range(20)]
 
-    own_centre.start()
-    with memoryd.Client(own_centre.address) as central:
+    own_server.start()
+    with memoryd.Client(own_server.address) as central:
         eventually(lambda: len(central.get_many(acknowledged)) == len(acknowledged))
         for worker in living:
             worker.stdin.close()
@@ -72,10 +72,10 @@ def test_eight_workers_write_offline_half_are_killed_and_every_write_arrives_onc
 
 @pytest.mark.parametrize("action", ["add", "delete"])
 def test_a_change_is_not_applied_again_if_its_worker_died_after_the_acknowledgement(
-    spawn, shards, centre, tenant, central, open_worker, action
+    spawn, shards, server, tenant, central, open_worker, action
 ):
     central.add("old", id="a")
-    assert spawn(DIES_BEFORE_ITS_NOTE, shards, centre.address, tenant, action).wait() == (
+    assert spawn(DIES_BEFORE_ITS_NOTE, shards, server.address, tenant, action).wait() == (
         -signal.SIGKILL
     )
     assert [memory.content for memory in central.list()] == ["the worker's"] * (action == "add")

@@ -7,7 +7,6 @@ import pytest
 from grpc import StatusCode
 
 from clients.drivers import LANGUAGES, CallFailed, Driver
-from memoryd import Client
 from memoryd.v1 import error_pb2 as reasons
 from memoryd.v1.memory_service_pb2 import SEARCH_MODE_HYBRID, SEARCH_MODE_VECTOR
 
@@ -52,12 +51,6 @@ def exactly(value):
 def driver(driver, server, tenant):
     driver.connect(server.address, tenant)
     return driver
-
-
-@pytest.fixture
-def client(server, tenant):
-    with Client(server.address, tenant=tenant) as client:
-        yield client
 
 
 def test_bulk_upsert_stores_each_memory_once_across_a_restart(driver, server, client):
