@@ -124,5 +124,5 @@ def test_a_server_that_cannot_start_says_why(tmp_path, own_server):
 @pytest.mark.parametrize("function", [memoryd.embedded, memoryd.local_first])
 def test_the_client_alone_says_what_to_install(tmp_path, monkeypatch, function):
     monkeypatch.setitem(sys.modules, "memoryd_server", None)
-    with pytest.raises(ImportError, match="pip install memoryd"):
+    with pytest.raises(ImportError, match="In a clone of memoryd, run"):
         function(tmp_path)

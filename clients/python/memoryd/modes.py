@@ -105,7 +105,7 @@ def _need_server(function: str) -> None:
     if find_spec("memoryd_server") is None:
         raise ImportError(
             f"memoryd.{function} needs the server, and only the client is installed. "
-            "Run: pip uninstall memoryd-client && pip install memoryd",
+            "In a clone of memoryd, run: pip uninstall memoryd-client && pip install .",
             name="memoryd_server",
         )
 
