@@ -131,6 +131,14 @@ def details(error):
     return info, advice
 
 
+def outcome(call):
+    """The call's result, or the name of its status code."""
+    try:
+        return call()
+    except grpc.RpcError as error:
+        return error.code().name
+
+
 @contextmanager
 def refused(reason, *words, code="INVALID_ARGUMENT"):
     with pytest.raises(grpc.RpcError) as caught:

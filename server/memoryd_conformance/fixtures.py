@@ -4,11 +4,10 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import grpc
 import pytest
 
 from memoryd_conformance.api import Api
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server import factory
 from memoryd_server.settings import Settings
 
@@ -66,9 +65,8 @@ def other(grpc_channel):
 def process(backend, tmp_path):
     """A real server process without an embedder, and a tenant on it."""
     flags = ("--store", backend.store(), "--index", backend.index(), "--embedder", "none")
-    options = [("grpc.max_reconnect_backoff_ms", 100), ("grpc.initial_reconnect_backoff_ms", 100)]
     with (
         ServerProcess(tmp_path / "data", *flags) as running,
-        grpc.insecure_channel(running.address, options) as channel,
+        connect(running) as channel,
     ):
         yield running, Api(channel, "tenant")

@@ -9,7 +9,27 @@ import tempfile
 import time
 from pathlib import Path
 
+import grpc
+
+COMMAND = (sys.executable, "-m", "memoryd_server")
+
 _START_SECONDS = 120
+_CHANNEL_OPTIONS = [
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 100),
+    # Channels to one address would otherwise share a connection.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def environment(*left_out):
+    """Without the developer's own settings, nor variables that start with one of these."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("MEMORYD_", *left_out))}
+
+
+def connect(server):
+    """A channel that is soon back after a restart."""
+    return grpc.insecure_channel(server.address, _CHANNEL_OPTIONS)
 
 
 class ServerProcess:
@@ -47,13 +67,12 @@ class ServerProcess:
         if self._log:
             self._log.close()
         self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("MEMORYD_")}
-        command = [*self.under, sys.executable, "-m", "memoryd_server", "serve"]
+        command = [*self.under, *COMMAND, "serve"]
         self.process = subprocess.Popen(
             [*command, "--listen", self.address, "--data", self.data, *self.flags],
             stdout=self._log,
             stderr=self._log,
-            env={**inherited, **self.env},
+            env=environment() | self.env,
         )
 
     def start(self):

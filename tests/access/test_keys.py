@@ -10,9 +10,9 @@ import pytest
 from memoryd import Client, UnauthenticatedError
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import Api, memory, refused
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server import addresses
-from support.operating import command, connect, start
+from support.operating import command, start
 
 
 def turned_away():

@@ -18,7 +18,8 @@ from memoryd_server import limits
 from memoryd_server.engine import edits
 from memoryd_server.interceptors import shares
 from memoryd_server.interceptors.rules import Lane
-from support.operating import serving, until
+from support.operating import serving
+from support.waiting import eventually
 
 
 def exhausted(reason, *words):
@@ -93,7 +94,9 @@ def test_stalled_calls_of_several_tenants_leave_room_for_another(tmp_path, monke
         calls = []
         for number in range(limits.BUSY_TENANTS + 1):
             calls.extend(stalled(stack, tenant(f"t{number}"), method) for _ in range(10))
-            until(lambda: sum(c.done() for c in calls) + len(server._sentry.open) == len(calls))
+            eventually(
+                lambda: sum(c.done() for c in calls) + len(server._sentry.open) == len(calls)
+            )
         refusals = {call.details() for call in calls if call.done()}
         assert {text.partition(" open")[0] for text in refusals} == {
             "the tenant is at its limit of 8",
@@ -118,7 +121,7 @@ def test_a_tenants_slow_work_takes_only_its_own_turns(tmp_path, monkeypatch):
         monkeypatch.setattr(server.engine.reads, "describe", describe)
         try:
             counts = [pool.submit(tenant("slow").count) for _ in range(6)]
-            until(lambda: len(server._sentry.open) == 6 and len(working) >= 2)
+            eventually(lambda: len(server._sentry.open) == 6 and len(working) >= 2)
             assert tenant("quiet").count() == 0
             assert len(working) == 2
         finally:
@@ -141,7 +144,7 @@ def test_a_silent_caller_is_ended_and_a_quiet_watch_is_not(tmp_path):
             with refused("STREAM_IDLE", "1 seconds", code="UNAVAILABLE"):
                 next(call)
         assert stalled(stack, api, "MemoryService/Describe").code().name == "CANCELLED"
-        until(lambda: len(server._sentry.open) == 1)
+        eventually(lambda: len(server._sentry.open) == 1)
         with pytest.raises(grpc.RpcError):
             list(unread)
         assert watch.story(api.upsert(memory("a")).revision) == [["put a"]]
@@ -156,7 +159,9 @@ def test_work_stops_when_its_call_ends(tmp_path, monkeypatch, ending):
         def slow(*arguments):
             if next(done) == 10:
                 begun.set()
-                until(lambda: not any(call.context.is_active() for call in server._sentry.open))
+                eventually(
+                    lambda: not any(call.context.is_active() for call in server._sentry.open)
+                )
             return real(*arguments)
 
         monkeypatch.setattr(edits, "put", slow)
@@ -166,6 +171,6 @@ def test_work_stops_when_its_call_ends(tmp_path, monkeypatch, ending):
         if ending == "cancel":
             begun.wait()
             call.cancel()
-        until(lambda: call.done() and not server._sentry.open)
+        eventually(lambda: call.done() and not server._sentry.open)
         assert next(done) < 200
         assert api.count() == 0

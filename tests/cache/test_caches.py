@@ -11,7 +11,7 @@ from memoryd_server.caches import redis as redis_cache
 from memoryd_server.caches.arrays import ArrayCache
 from memoryd_server.errors import SetupError
 from memoryd_server.settings import Settings
-from support.operating import until
+from support.waiting import eventually
 
 
 def opened(url, **settings):
@@ -22,7 +22,7 @@ def test_an_entry_lasts_as_long_as_the_ttl(cache):
     with opened(cache) as lasting, opened(cache, cache_ttl=0.01) as brief:
         lasting.put(b"lasting", b"1")
         brief.put(b"brief", b"2")
-        until(lambda: brief.get(b"brief") is None)
+        eventually(lambda: brief.get(b"brief") is None)
         assert lasting.get(b"lasting") == b"1"
 
 
@@ -81,7 +81,7 @@ def test_redis_is_used_again_once_it_is_back(redis, monkeypatch):
         redis.close()
         assert cache.get(b"key") is None
         redis.start()
-        until(lambda: cache.put(b"key", b"again") or cache.get(b"key") == b"again")
+        eventually(lambda: cache.put(b"key", b"again") or cache.get(b"key") == b"again")
 
 
 @pytest.mark.parametrize(

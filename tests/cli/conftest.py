@@ -1,21 +1,21 @@
-import os
 import subprocess
-import sys
 
 import pytest
+
+from memoryd_conformance.process import COMMAND, environment
 
 
 @pytest.fixture
 def memoryd(server, tenant, tmp_path):
     """Runs the command as a process, and checks its exit status."""
-    # None of the developer's settings, and output buffered as it is for users.
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("MEMORYD_", "PYTHONUNBUF"))}
+    # Output is buffered as it is for users.
+    env = environment("PYTHONUNBUFFERED")
     env |= {"MEMORYD_SERVER": server.address, "MEMORYD_TENANT": tenant}
     env |= {"PYTHONUTF8": "1", "TERM": "xterm"}
 
     def run(*arguments, status=0, **streams):
         result = subprocess.run(
-            [sys.executable, "-m", "memoryd_server", *arguments],
+            [*COMMAND, *arguments],
             env=env,
             cwd=tmp_path,
             encoding="utf-8",

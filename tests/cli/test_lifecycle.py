@@ -3,11 +3,11 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from memoryd import Link, Memory
+from memoryd_conformance.process import COMMAND, environment
 
 HOSTILE = "[bold]x[/nope] \x1b]0;title\x07 \x9b31m \u202e\n"
 
@@ -60,12 +60,12 @@ def test_a_rows_own_version_is_kept_as_metadata(memoryd, client):
 
 
 def test_watch_prints_changes_as_they_come_and_says_how_to_go_on(memoryd, client, server, tenant):
-    command = [sys.executable, "-m", "memoryd_server", "watch", "--json"]
+    command = [*COMMAND, "watch", "--json"]
     with subprocess.Popen(
         [*command, "--server", server.address, "--tenant", tenant],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env={**os.environ, "PYTHONUNBUFFERED": ""},
+        env=environment("PYTHONUNBUFFERED"),
         # A test run in the background inherits an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as watch:

@@ -1,12 +1,10 @@
 """Every store with the embedded index, and every index with SQLite."""
 
-import os
-
 import pytest
 
 from memoryd_conformance.fixtures import Backend
+from support.operating import QDRANT_URL
 
-QDRANT_URL = os.environ.get("MEMORYD_TEST_QDRANT_URL")
 BACKENDS = {
     "sqlite": lambda _: Backend(),
     "memory": lambda _: Backend(store=lambda: "memory:", durable=False),

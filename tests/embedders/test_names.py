@@ -5,6 +5,7 @@ import pytest
 
 from memoryd_server.embedders import open_embedder
 from memoryd_server.errors import SetupError
+from support import plugins
 
 
 def test_none_is_no_embedder():
@@ -45,10 +46,7 @@ def test_an_installed_package_adds_a_prefix(tmp_path, monkeypatch):
     (tmp_path / "acme_embedder.py").write_text(
         "def make(model, *, url, api_key): return model, url, api_key"
     )
-    package = tmp_path / "acme-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Name: acme\nVersion: 1\n")
-    (package / "entry_points.txt").write_text("[memoryd.embedders]\nacme = acme_embedder:make\n")
+    plugins.install(tmp_path, "[memoryd.embedders]\nacme = acme_embedder:make\n")
     monkeypatch.syspath_prepend(tmp_path)
 
     assert open_embedder("acme:large:v2", url="u", api_key="k") == ("large:v2", "u", "k")

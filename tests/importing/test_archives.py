@@ -1,12 +1,12 @@
 import bz2
 import gzip
-import io
 import lzma
 import shutil
-import zipfile
 
 import pytest
 import zstandard
+
+from support.archives import zipped
 
 ROWS = b"".join(b'{"content": "row %d"}\n' % n for n in range(50))
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard.compress]
@@ -35,13 +35,6 @@ def test_a_folder_or_an_archive_gives_its_data_files_and_names_the_others(read, 
     result = read(tmp_path / shutil.make_archive(folder, packing, folder) if packing else folder)
     assert (result.column("content"), len(result.problems)) == (["a", "b"], 1)
     assert "README.md" in result.notes
-
-
-def zipped(data):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("rows.csv", data)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("compress", [*COMPRESSORS, zipped])

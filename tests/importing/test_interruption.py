@@ -1,14 +1,12 @@
 import json
-import os
 import subprocess
-import sys
 import time
 from collections import Counter
 
 import pytest
 
 from memoryd import Client
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import COMMAND, environment
 
 # Without ids, and each twice. They fill more batches than an import keeps in flight.
 CONTENTS = [f"row {n // 2} " + "word " * 60 for n in range(12_000)]
@@ -18,9 +16,8 @@ REST = b"".join(LINES[10_000:])
 
 
 @pytest.fixture
-def server(tmp_path):
-    with ServerProcess(tmp_path / "data", "--embedder", "none") as process:
-        yield process
+def server(own_server):
+    return own_server
 
 
 @pytest.fixture
@@ -36,11 +33,11 @@ def start_import(server, tmp_path):
 
     def start():
         process = subprocess.Popen(
-            [sys.executable, "-m", "memoryd_server", "import", "-", "--server", server.address],
+            [*COMMAND, "import", "-", "--server", server.address],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=tmp_path,
-            env={k: v for k, v in os.environ.items() if not k.startswith("MEMORYD_")},
+            env=environment(),
         )
         started.append(process)
         return process

@@ -1,4 +1,3 @@
-import os
 import uuid
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -7,8 +6,8 @@ import pytest
 from qdrant_client import QdrantClient, models
 
 from memoryd_server.errors import SetupError
+from support.operating import QDRANT_URL
 
-SERVER = os.environ.get("MEMORYD_TEST_QDRANT_URL")
 POINTS = 600
 
 
@@ -27,7 +26,7 @@ def fill(client, name):
     client.upsert(name, points)
 
 
-@pytest.fixture(params=["local"] + ["server"] * bool(SERVER))
+@pytest.fixture(params=["local"] + ["server"] * bool(QDRANT_URL))
 def url(request, tmp_path):
     name = f"source-{uuid.uuid4().hex}"
     if request.param == "local":
@@ -35,7 +34,7 @@ def url(request, tmp_path):
             fill(client, name)
         yield f"qdrant+file://{tmp_path}/qdrant/{name}"
         return
-    parts = urlsplit(SERVER)
+    parts = urlsplit(QDRANT_URL)
     client = QdrantClient(
         host=parts.hostname, grpc_port=parts.port, prefer_grpc=True, check_compatibility=False
     )

@@ -3,16 +3,15 @@ import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 from support import plugins
-
-PAGE = Path(__file__).parents[2] / "docs/adapters.md"
+from support.markdown import code_blocks
 
 
 def test_the_example_in_the_docs_registers_and_passes_the_suite(tmp_path):
-    for name, text in re.findall(r"(?s)```\w+\n# (\S+)\n(.*?)```", PAGE.read_text("utf-8")):
-        (tmp_path / name).write_text(text)
+    for _, text in code_blocks("docs/adapters.md"):
+        if name := re.match(r"# (\S+)\n", text):
+            (tmp_path / name[1]).write_text(text)
     groups = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]["entry-points"]
     lines = [
         f"[{group}]\n{name} = {factory}\n"

@@ -9,8 +9,9 @@ from memoryd_conformance.threads import meanwhile
 from memoryd_server.engine import reembedding
 from memoryd_server.errors import SetupError
 from support import plugins
-from support.operating import command, serving, start, until
+from support.operating import command, serving, start
 from support.plugins import HashedEmbedder
+from support.waiting import eventually
 
 OLD, NEW = HashedEmbedder("8"), HashedEmbedder("12")
 COUNT = 300
@@ -125,7 +126,7 @@ def test_a_killed_run_resumes_without_embedding_again_what_was_done(served, env,
     flags = ("--data", tmp_path / "data", "--embedder", NEW.model, "--embedder-url", texts)
     with start("reembed", *flags, env=env | {"HANG_AT": "same 299"}) as process:
         try:
-            until(lambda: texts.exists() and "same 299" in texts.read_text())
+            eventually(lambda: texts.exists() and "same 299" in texts.read_text())
         finally:
             process.kill()
     assert ids(api.search(vector=OLD.embed_query("same 5"), limit=1)) == [f"m{COUNT - 5}"]

@@ -11,8 +11,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 from memoryd_conformance.api import memory
 from memoryd_server.cli import locations
 from memoryd_server.errors import SetupError
-from support.operating import command, serving, until
+from support.operating import command, serving
 from support.programs import free_port, program
+from support.waiting import eventually
 
 KEY, SECRET = "tester", "not-a-real-secret"
 
@@ -60,7 +61,7 @@ def s3(tmp_path_factory):
                     return True
                 return False
 
-            until(listening)
+            eventually(listening)
             files = fsspec.filesystem(
                 "s3",
                 key=KEY,

@@ -1,19 +1,15 @@
-import os
 import secrets
 from contextlib import ExitStack, closing
 
-import grpc
 import pytest
 from qdrant_client import QdrantClient, models
 
-from memoryd_conformance.api import Api
-from memoryd_server import factory
 from memoryd_server.indexes.qdrant import LOCAL_MODE, open_edge, open_server
 from memoryd_server.indexes.qdrant.address import Address
 from memoryd_server.settings import Settings
+from support.operating import QDRANT_URL, serving
 
-SERVER = os.environ.get("MEMORYD_TEST_QDRANT_URL")
-URLS = {"local": LOCAL_MODE, "edge": "qdrant-edge"} | ({"server": SERVER} if SERVER else {})
+URLS = {"local": LOCAL_MODE, "edge": "qdrant-edge"} | ({"server": QDRANT_URL} if QDRANT_URL else {})
 
 
 def pytest_generate_tests(metafunc):
@@ -42,11 +38,9 @@ def serve(tmp_path):
 
         def start(url):
             data = tmp_path / secrets.token_hex(4)
-            settings = Settings(data, "127.0.0.1:0", index=url, embedder="none", drain_seconds=0)
-            stack.enter_context(factory.data_folder(settings))
-            server = stack.enter_context(factory.server(settings))
-            channel = stack.enter_context(grpc.insecure_channel(server.address))
-            return server.engine.index, Api(channel, "tenant"), channel
+            server, tenant = stack.enter_context(serving(data, index=url))
+            api = tenant("tenant")
+            return server.engine.index, api, api.channel
 
         yield start
 

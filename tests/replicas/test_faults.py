@@ -13,8 +13,10 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from memoryd.v1.memory_pb2 import Filter
 from memoryd.v1.memory_service_pb2 import SearchRequest
 from memoryd_conformance.api import KEYWORD, Api, delete, details, ids, memory, put, refused
+from memoryd_conformance.process import connect
 from memoryd_conformance.threads import meanwhile, together
-from support.operating import command, connect, until
+from support.operating import command
+from support.waiting import eventually
 
 WRITERS = 3
 # Seconds before a caller leaves a stalled replica for the other.
@@ -81,7 +83,7 @@ class Load:
 
     def goes_on(self):
         goal = [n + 3 for n in self.acknowledged]
-        until(lambda: self._failed or min(map(int.__sub__, self.acknowledged, goal)) >= 0)
+        eventually(lambda: self._failed or min(map(int.__sub__, self.acknowledged, goal)) >= 0)
 
     def _watched(self, step, n):
         try:
@@ -138,7 +140,7 @@ def test_fresh_once_and_atomic_while_an_applier_is_paused_in_mid_batch(load, rep
     stalled = replicas[0]
     with load.running():
         (stalled.data / "pause").touch()
-        until((stalled.data / "paused").exists)
+        eventually((stalled.data / "paused").exists)
         load.preferred = [1]
         # The memories in the rest of its batch are rewritten or deleted meanwhile.
         load.goes_on()
@@ -177,7 +179,7 @@ def test_an_outage_of_the_store_is_reported_and_passes_by_itself(load, replicas,
     first.upsert(memory("before"))
     postgres.stop()
     try:
-        until(lambda: list(map(health, replicas)) == ["NOT_SERVING"] * 2)
+        eventually(lambda: list(map(health, replicas)) == ["NOT_SERVING"] * 2)
         assert command("health", "--server", replicas[0].address, status=1) == "NOT_SERVING\n"
         with refused("BACKEND_UNAVAILABLE", code="UNAVAILABLE"):
             first.upsert(memory("during"))
@@ -187,7 +189,7 @@ def test_an_outage_of_the_store_is_reported_and_passes_by_itself(load, replicas,
         assert details(caught.value)[1].retry_delay.ToMilliseconds() > 0
     finally:
         postgres.start()
-    until(lambda: list(map(health, replicas)) == ["SERVING"] * 2)
+    eventually(lambda: list(map(health, replicas)) == ["SERVING"] * 2)
     assert command("health", "--server", replicas[0].address) == "SERVING\n"
     first.upsert(memory("after"))
     assert ids(second.search(vector=[1, 0])) == ["before", "after"]

@@ -10,8 +10,9 @@ import pytest
 
 from memoryd.v1.memory_service_pb2 import UpsertRequest
 from memoryd_conformance.api import KEYWORD, Api, ids, memory
-from memoryd_conformance.process import ServerProcess
-from support.operating import command, connect, until
+from memoryd_conformance.process import ServerProcess, connect
+from support.operating import command
+from support.waiting import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="--workers needs Linux")
 
@@ -55,7 +56,7 @@ def test_a_write_through_one_worker_is_fresh_on_the_others(server):
             apis[-1].count()
             return all(clients_of_each_worker(server).values())
 
-        until(reach_another)
+        eventually(reach_another)
         assert len(clients_of_each_worker(server)) == 2
         for n in range(20):
             apis[n % len(apis)].upsert(memory("one", f"word{n}"))
@@ -76,7 +77,7 @@ def test_a_second_server_on_the_port_is_refused_and_sigterm_lets_open_calls_fini
         requests.put(UpsertRequest(memories=[memory("before")]))
         next(responses)
         server.process.send_signal(signal.SIGTERM)
-        until(lambda: server.log.count("draining") == 2)
+        eventually(lambda: server.log.count("draining") == 2)
         requests.put(UpsertRequest(memories=[memory("after")]))
         requests.put(None)
         assert [response.ids for response in responses] == [["after"]]
@@ -88,7 +89,7 @@ def test_workers_end_with_a_killed_parent_and_free_the_port(server):
     workers = clients_of_each_worker(server)
     assert len(workers) == 2
     server.kill()
-    until(lambda: not any(map(running, workers)))
+    eventually(lambda: not any(map(running, workers)))
     host, _, port = server.address.rpartition(":")
     socket.create_server((host, int(port))).close()
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 import pytest
 
 from memoryd_conformance.api import Api
+from memoryd_conformance.process import connect
 from robustness.history import History, Violation, Write
 from robustness.writers import Writer
-from support.operating import connect
 
 KINDS = {
     "importer": ["import"],

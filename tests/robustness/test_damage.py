@@ -13,12 +13,13 @@ import pytest
 from structlog.testing import capture_logs
 
 from memoryd_conformance.api import Api, ids, memory, refused
-from memoryd_conformance.process import ServerProcess, StartFailed
+from memoryd_conformance.process import ServerProcess, StartFailed, connect
 from memoryd_server.errors import SetupError
 from memoryd_server.stores import sqlite
 from robustness.noise import mutated
 from robustness.samples import furnish
-from support.operating import connect, serving, until
+from support.operating import serving
+from support.waiting import eventually
 
 STORE, LOG, MARK = "memoryd.sqlite", "memoryd.sqlite-wal", "memoryd.mark"
 PAGE = 8192
@@ -231,7 +232,7 @@ def test_a_damaged_space_does_not_keep_another_from_being_swept(copy):
             tenant(name).upsert(memory("m", content, expire_time=soon))
     edit(data / STORE, lambda file: file.replace(b"to be altered", b"TO BE ALTERED"))
     with serving(data) as (server, tenant):
-        until(lambda: not tenant("b").count())
+        eventually(lambda: not tenant("b").count())
         server.engine.janitor.sweep()
         with server.engine.store.read("b") as reader:
             assert reader.stored_bytes() == 0
@@ -242,7 +243,7 @@ def test_a_large_store_is_checked_while_it_is_served(copy, monkeypatch):
     data = copy("stopped")
     run_sql(data / STORE, "DELETE FROM memories WHERE key & 255 = 7")
     with serving(data) as (server, tenant):
-        until(lambda: server.engine.store._is_damaged)
+        eventually(lambda: server.engine.store._is_damaged)
         for call in (tenant().list, lambda: tenant().upsert(memory("a"))):
             with refused("STORAGE_CORRUPT", code="DATA_LOSS"):
                 call()

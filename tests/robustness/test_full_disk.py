@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from memoryd_conformance.api import VECTOR, Api, edge, ids, memory, put, refused
-from memoryd_conformance.process import ServerProcess, StartFailed
+from memoryd_conformance.process import ServerProcess, StartFailed, connect
 from robustness.samples import furnish
-from support.operating import connect
 from support.programs import free_port, program
 
 

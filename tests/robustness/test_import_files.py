@@ -7,7 +7,6 @@ import json
 import lzma
 import random
 import tarfile
-import zipfile
 from collections import Counter
 from contextlib import closing
 from itertools import product
@@ -24,6 +23,7 @@ from memoryd_server.importing.inputs import find_inputs
 from memoryd_server.importing.rejects import Rejects
 from memoryd_server.importing.settings import SHAPES, Settings
 from robustness.noise import ODD_BYTES, mutated
+from support.archives import zipped
 
 CHAT = {"id": "c", "messages": [{"role": "user", "content": [{"type": "text", "text": "hi"}]}]}
 SAMPLES = [
@@ -37,13 +37,6 @@ VALUES += ["0000-00-00", "9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00+23:59
 VALUES += [[], {}, [[]], [None], [1e39], ["a", 1], {"": {}}, [{}], "[1,", "{'a': (1j,)}", "{[]}"]
 NAMES = ["id", "content", "vector", "extra_vectors", "metadata", "tags", "ttl", "usage", "scope"]
 NAMES += ["create_time", "importance", "pinned", "user_id", "messages", "role", "payload", "weight"]
-
-
-def zipped(data):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("rows.json"), data, zipfile.ZIP_DEFLATED)
-    return file.getvalue()
 
 
 def tarred(data):

@@ -14,11 +14,11 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.memory_pb2 import Filter, Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotBlock
 from memoryd_conformance.api import Api, edge, ids, memory, patch, put, refused, revert, where
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server import limits
 from memoryd_server.limits import KIB, MIB
 from robustness.samples import pack_snapshot, raw_call
-from support.operating import connect, serving
+from support.operating import serving
 from support.programs import program
 
 MEMORY_CAP = 1536 * MIB
@@ -44,7 +44,6 @@ def api(capped, tenant):
     if server.process.poll() is not None:
         server.start()
     api = Api(line, tenant)
-    api.options["wait_for_ready"] = server.process.poll() is None
     api.upsert(memory("a", thread="t"), memory("b", thread="t"))
     yield api
     assert server.process.poll() is None, server.log[-2000:]

@@ -5,9 +5,8 @@ import psycopg
 import pytest
 
 from memoryd_conformance.api import Api, memory
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from robustness.noise import SECRET
-from support.operating import connect
 
 FAULTS = """
 import threading

@@ -16,12 +16,12 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotBlock
 from memoryd_conformance.api import Api, ids, memory, where
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server.analysis import terms
 from memoryd_server.engine import paging
 from robustness.noise import ODD_TEXTS, SECRET, fill, mutated
 from robustness.samples import METHODS, furnish, pack_snapshot, raw_call
-from support.operating import connect, serving
+from support.operating import serving
 
 FAULTS = ("INTERNAL", "UNKNOWN", "UNAVAILABLE", "DEADLINE_EXCEEDED", "DATA_LOSS")
 

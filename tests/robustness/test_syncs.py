@@ -9,9 +9,8 @@ from pathlib import Path
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance import api as calls
 from memoryd_conformance.api import Api, edge, memory, where
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from robustness.samples import METHODS
-from support.operating import connect
 from support.programs import program
 
 UNSYNCED = "from memoryd_server.stores import sqlite\nsqlite._PRAGMAS['synchronous'] = 'off'"

@@ -1,10 +1,9 @@
-import grpc
 import pytest
 
 from memoryd_conformance.api import Api
 from memoryd_conformance.fixtures import *  # noqa: F403
 from memoryd_conformance.fixtures import Backend
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +16,6 @@ def running(tmp_path):
     """A server process without an embedder, and its default tenant."""
     with (
         ServerProcess(tmp_path / "data", "--embedder", "none", "--drain-seconds", 5) as server,
-        grpc.insecure_channel(server.address, [("grpc.max_reconnect_backoff_ms", 100)]) as channel,
+        connect(server) as channel,
     ):
         yield server, Api(channel, "default")

@@ -5,10 +5,11 @@ from datetime import datetime
 import pytest
 
 from memoryd_conformance.api import Api, delete, edge, memory, patch, refused, where
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server.errors import SetupError
 from memoryd_server.hooks import audit
-from support.operating import connect, serving, until
+from support.operating import serving
+from support.waiting import eventually
 
 
 def lines(path):
@@ -78,7 +79,7 @@ def test_a_watch_is_audited_while_it_is_open(audited):
     with api.watch() as watch:
         watch.through(api.upsert(memory("a")).revision)
         assert watched() == [([], "OPEN"), (["a"], "OPEN")]
-    until(lambda: watched()[2:] == [([], "CANCELLED")])
+    eventually(lambda: watched()[2:] == [([], "CANCELLED")])
 
 
 def test_an_upload_is_one_line_and_no_note_or_relation_is_audited(audited):

@@ -11,7 +11,8 @@ from memoryd_conformance.api import ids, memory, put, refused
 from memoryd_server import pacing
 from memoryd_server.errors import SetupError, Unavailable
 from support import hooks, plugins
-from support.operating import serving, until
+from support.operating import serving
+from support.waiting import eventually
 
 SHAPES = {
     "Commit": lambda api: api.commit(put(memory("a"))),
@@ -102,13 +103,13 @@ def test_a_batch_read_ahead_of_a_failure_is_reported_as_cancelled(hooked, monkey
     server, api, spy = hooked
 
     def write(*_):
-        until(lambda: len(spy.seen) == 2)
+        eventually(lambda: len(spy.seen) == 2)
         raise Unavailable("down", maybe_applied=True)
 
     monkeypatch.setattr(server.engine.store, "write", write)
     with refused("BACKEND_UNAVAILABLE", code="UNAVAILABLE"):
         list(api.stream(batches("one", "two")))
-    until(lambda: len(spy.seen) == 4)
+    eventually(lambda: len(spy.seen) == 4)
     assert [code for code, _ in spy.seen] == ["before", "before", "UNAVAILABLE", "CANCELLED"]
 
 

@@ -7,9 +7,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import Api, memory, refused, text
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server.errors import Unavailable
-from support.operating import command, connect, until
+from support.operating import command
+from support.waiting import eventually
 
 
 def samples(families):
@@ -62,5 +63,5 @@ def test_retries_are_counted_and_told_while_the_store_is_down(server, api, monke
     monkeypatch.setattr(server.engine.store, "totals", down)
     with refused("BACKEND_UNAVAILABLE", code="UNAVAILABLE"):
         api.count()
-    until(lambda: samples(server.metrics.collect())["memoryd_retries_total",] > 0)
+    eventually(lambda: samples(server.metrics.collect())["memoryd_retries_total",] > 0)
     assert ("memoryd_memories",) not in samples(server.metrics.collect())

@@ -1,11 +1,10 @@
 import subprocess
-import sys
 
 import grpc
 import pytest
 
-from memoryd_conformance.api import Api
-from memoryd_conformance.process import ServerProcess
+from memoryd_conformance.api import Api, outcome
+from memoryd_conformance.process import COMMAND, ServerProcess, environment
 from memoryd_server.errors import SetupError
 from memoryd_server.rpc import tls
 from support.programs import program
@@ -38,34 +37,32 @@ def secure(server, files, name=None):
     return grpc.secure_channel(server.address, credentials)
 
 
-def outcome(channel):
+def counted(channel):
     with channel:
         api = Api(channel, "t")
         api.options["wait_for_ready"] = False
-        try:
-            api.count()
-        except grpc.RpcError as error:
-            return error.code().name
-        return "OK"
+        return outcome(api.count)
 
 
 def test_a_server_with_a_certificate_speaks_only_tls(files, tmp_path):
     with serving(files, tmp_path) as server:
-        assert outcome(secure(server, files)) == "OK"
-        assert outcome(grpc.insecure_channel(server.address)) == "UNAVAILABLE"
+        assert counted(secure(server, files)) == 0
+        assert counted(grpc.insecure_channel(server.address)) == "UNAVAILABLE"
 
 
 def test_a_client_ca_admits_only_the_clients_that_it_signed(files, tmp_path):
     with serving(files, tmp_path, "--tls-client-ca", files / "client.crt") as server:
-        assert outcome(secure(server, files, "client")) == "OK"
-        assert outcome(secure(server, files, "stranger")) == "UNAVAILABLE"
-        assert outcome(secure(server, files)) == "UNAVAILABLE"
+        assert counted(secure(server, files, "client")) == 0
+        assert counted(secure(server, files, "stranger")) == "UNAVAILABLE"
+        assert counted(secure(server, files)) == "UNAVAILABLE"
 
 
 def test_the_commands_speak_mutual_tls(files, tmp_path):
     def run(*arguments):
-        command = [sys.executable, "-m", "memoryd_server", *arguments, "--server", server.address]
-        return subprocess.run(command, cwd=files, capture_output=True, text=True).stdout
+        command = [*COMMAND, *arguments, "--server", server.address]
+        return subprocess.run(
+            command, cwd=files, env=environment(), capture_output=True, text=True
+        ).stdout
 
     tls = "--ca", "server.crt", "--cert", "client.crt", "--cert-key", "client.key"
     with serving(files, tmp_path, "--tls-client-ca", files / "client.crt") as server:

@@ -1,29 +1,16 @@
-"""What an operator does: runs servers and commands, and waits for things."""
+"""What an operator does: runs servers and commands."""
 
 import os
 import subprocess
-import sys
-import time
 from contextlib import contextmanager
 
-import grpc
-
 from memoryd_conformance.api import Api
+from memoryd_conformance.process import COMMAND, connect, environment
 from memoryd_server import factory
 from memoryd_server.settings import Settings
+from support.waiting import eventually
 
 QDRANT_URL = os.environ.get("MEMORYD_TEST_QDRANT_URL")
-
-_OPTIONS = [
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 100),
-    # Channels to one address would otherwise share a connection.
-    ("grpc.use_local_subchannel_pool", 1),
-]
-
-
-def connect(server):
-    return grpc.insecure_channel(server.address, _OPTIONS)
 
 
 @contextmanager
@@ -35,10 +22,9 @@ def serving(data, **settings):
 
 
 def start(*arguments, env=None):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("MEMORYD_", "AWS_"))}
     return subprocess.Popen(
-        [sys.executable, "-m", "memoryd_server", *map(str, arguments)],
-        env=inherited | (env or {}),
+        [*COMMAND, *map(str, arguments)],
+        env=environment("AWS_") | (env or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -53,9 +39,4 @@ def command(*arguments, status=0, env=None):
     return output
 
 
-def until(condition):
-    """The limit only ends a test that has failed."""
-    give_up_at = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < give_up_at
-        time.sleep(0.02)
+until = eventually

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import redis
 
-from support.operating import until
 from support.programs import free_port, program
+from support.waiting import eventually
 
 
 class Redis:
@@ -23,7 +23,7 @@ class Redis:
         self.process = subprocess.Popen(
             [program("redis-server"), *flags], cwd=self._folder, stdout=subprocess.DEVNULL
         )
-        until(self._answers)
+        eventually(self._answers)
 
     def _answers(self):
         assert self.process.poll() is None

@@ -4,11 +4,10 @@ import hashlib
 import queue
 import random
 
-import grpc
 import pytest
 
 from memoryd.v1.artifact_service_pb2 import UploadRequest
-from memoryd_conformance.api import at, forget, memory, patch, refused, supersede, where
+from memoryd_conformance.api import at, forget, memory, outcome, patch, refused, supersede, where
 from memoryd_conformance.threads import together
 
 LARGE = random.Random(1).randbytes(9_000_001)
@@ -16,13 +15,6 @@ LARGE = random.Random(1).randbytes(9_000_001)
 
 def keys(artifacts):
     return [artifact.key for artifact in artifacts]
-
-
-def outcome(call):
-    try:
-        return call()
-    except grpc.RpcError as error:
-        return error.code().name
 
 
 @pytest.mark.parametrize(

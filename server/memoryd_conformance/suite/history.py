@@ -1,6 +1,5 @@
 """Versions, reads of the past, revert, supersede, forget and recover."""
 
-import grpc
 import pytest
 
 from memoryd.v1 import history_service_pb2 as history
@@ -13,6 +12,7 @@ from memoryd_conformance.api import (
     forget,
     ids,
     memory,
+    outcome,
     patch,
     put,
     recover,
@@ -166,10 +166,7 @@ def test_of_concurrent_successors_one_wins(api):
     api.upsert(memory("old"))
 
     def attempt(n):
-        try:
-            return api.commit(supersede("old", memory(f"new{n}"))).ids[0]
-        except grpc.RpcError as error:
-            return error.code().name
+        return outcome(lambda: api.commit(supersede("old", memory(f"new{n}"))).ids[0])
 
     *losers, winner = sorted(together(attempt, range(6)))
     assert losers == ["ABORTED"] * 5

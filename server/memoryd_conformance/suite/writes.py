@@ -4,7 +4,6 @@ import json
 import math
 import time
 
-import grpc
 import pytest
 
 from memoryd.v1 import error_pb2
@@ -17,6 +16,7 @@ from memoryd_conformance.api import (
     delete,
     ids,
     memory,
+    outcome,
     patch,
     put,
     refused,
@@ -160,10 +160,7 @@ def test_mutations_see_the_ones_before_them(api):
 
 def test_expected_revision_lets_one_of_many_writers_win(api):
     def attempt(expected):
-        try:
-            return api.commit(put(memory("a"), expected_revision=expected)).revision
-        except grpc.RpcError as error:
-            return error.code().name
+        return outcome(lambda: api.commit(put(memory("a"), expected_revision=expected)).revision)
 
     assert sorted(map(str, together(attempt, [0] * 4))) == ["1", *["ABORTED"] * 3]
     assert sorted(map(str, together(attempt, [1] * 4))) == ["2", *["ABORTED"] * 3]
