@@ -50,6 +50,10 @@ def check(index, revision, model, chance, now):
     tests = [
         (EVERYTHING, lambda m: True),
         (Terms(("kind=s:a",)), lambda m: m.kind == "a"),
+        (
+            And((Terms(("kind=s:a", "kind=s:a")), Not(Range("importance", 0.5)))),
+            lambda m: m.kind == "a" and m.importance < 0.5,
+        ),
         (Range("importance", 0.5), lambda m: m.importance >= 0.5),
         (Range("metadata.n", low), lambda m: int(m.metadata_json[5:-1]) >= low),
     ]
@@ -80,6 +84,7 @@ def check(index, revision, model, chance, now):
 def test_answers_follow_every_kind_of_change(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(table, "_BLOCK_ROWS", 100)
     monkeypatch.setattr(masks, "_LONG_PIECE", 4)
+    monkeypatch.setattr(masks, "_FEW_SHARE", 2 * (seed % 2))
     monkeypatch.setattr(vectors, "_LARGEST_IN_RAM", 2000)
     monkeypatch.setattr(scan, "_EXACT_NUMBERS", 1000)
     monkeypatch.setattr(scan, "_PICKED_NUMBERS", 100)

@@ -1,14 +1,14 @@
 """Which rows of a table pass a query."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memoryd_server.analysis import query, terms
-from memoryd_server.analysis.postings import Rows, Values, hashes
+from memoryd_server.analysis.postings import Rows, Values, hashes, starts
 from memoryd_server.analysis.query import Mask, Query
 from memoryd_server.indexes.embedded.parts import SCALARS
 
@@ -18,21 +18,35 @@ if TYPE_CHECKING:
 EXPIRY = terms.as_time("expire_time")
 KEPT = 8
 _LONG_PIECE = 512
+# A term that at most this share of the rows have is answered from its rows, without a mask of all.
+_FEW_SHARE = 1 / 64
+_NO_ROWS = np.empty(0, np.int32)
 
 
 class Chosen:
-    """A mask that never changes, with what searches work out from it."""
+    """Rows that never change, with what searches work out from them."""
 
-    def __init__(self, mask: Mask) -> None:
-        self.mask = mask
-        self.count = int(np.count_nonzero(mask))
-        self.everything = self.count == len(mask)
+    def __init__(self, which: Values, among: int) -> None:
+        """`which` is a mask, or else rising row numbers."""
+        self.among = among
+        self._which = which
+        self._is_mask = which.dtype == bool
+        self.count = int(np.count_nonzero(which)) if self._is_mask else len(which)
+        self.everything = self.count == among
         self.by_vector: Chosen | None = None
         self.total_length: float | None = None
 
+    @cached_property
+    def mask(self) -> Mask:
+        if self._is_mask:
+            return self._which
+        mask = np.zeros(self.among, bool)
+        mask[self._which] = True
+        return mask
+
     @property
     def rows(self) -> Rows:
-        return self.mask.nonzero()[0]
+        return self._which.nonzero()[0] if self._is_mask else self._which
 
     @cached_property
     def bits(self) -> NDArray[np.uint8]:
@@ -86,12 +100,15 @@ class Masks:
                 )
             else:
                 rest, last = test, table["alive"]
+            which: Values
             if rest == query.EVERYTHING:
-                chosen = Chosen(last.copy())
+                which = last.copy()
+            elif (rows := _few(table, rest)) is not None:
+                which = rows.compress(last.take(rows))
             else:
-                mask = query.evaluate(rest, len(table), lambda leaf: _leaf(table, leaf))
-                mask &= last
-                chosen = Chosen(mask)
+                which = query.evaluate(rest, len(table), partial(_leaf, table))
+                which &= last
+            chosen = Chosen(which, len(table))
         if len(self._recent) >= KEPT:
             del self._recent[next(iter(self._recent))]
         self._recent[test] = chosen
@@ -100,6 +117,27 @@ class Masks:
 
 def _first_after(times: Values, moment: float) -> float:
     return float(times.compress(times > moment).min(initial=math.inf))
+
+
+def _few(table: "Table", test: Query) -> Rows | None:
+    """The rows that pass, if the test begins with terms that few have, as a user's scope is."""
+    first = test
+    while isinstance(first, query.And) and first.parts:
+        first = first.parts[0]
+    if not isinstance(first, query.Terms):
+        return None
+    pieces = [rows for _, rows, _ in table.terms.find(hashes(first.terms))]
+    if sum(map(len, pieces)) > _FEW_SHARE * len(table):
+        return None
+    rows = np.sort(np.concatenate([_NO_ROWS, *pieces], dtype=np.intp))
+    rows = rows.compress(starts(rows))
+    if test is first:
+        return rows
+
+    def leaf(each: query.Leaf) -> Mask:
+        return np.ones(len(rows), bool) if each is first else _leaf(table, each).take(rows)
+
+    return rows.compress(query.evaluate(test, len(rows), leaf))
 
 
 def _leaf(table: "Table", test: query.Leaf) -> Mask:

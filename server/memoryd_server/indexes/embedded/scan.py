@@ -127,7 +127,7 @@ class Scan:
                 break
             exact = vectors.scores_at(rows, vector)
             if _settled(distances, exact, limit):
-                if coded == len(allowed.mask):
+                if coded == allowed.among:
                     return rows, exact
                 tail = coded + allowed.mask[coded:].nonzero()[0]
                 late = vectors.scores_at(tail, vector)
@@ -137,7 +137,7 @@ class Scan:
 
     def _rough(self, allowed: Chosen, vector: Floats, depth: int) -> tuple[Rows, Floats]:
         """About `depth` allowed rows, nearest first, with their codes' squared distances."""
-        share, padded = allowed.count / len(allowed.mask), _padded(vector[None])
+        share, padded = allowed.count / allowed.among, _padded(vector[None])
         if share >= _SIFTED_SHARE:
             distances, rows = self._packed.search(padded, min(round(depth / share), self._count))
             if allowed.everything and rows.item(-1) >= 0:
@@ -157,9 +157,9 @@ class Scan:
 def exactly(vectors: Vectors, allowed: Chosen, vector: Floats) -> tuple[Rows, Floats]:
     """Allowed places in any order, among them the nearest, with their exact scores."""
     rows = allowed.rows
-    if len(rows) * 2 < len(allowed.mask):
+    if len(rows) * 2 < allowed.among:
         return rows, vectors.scores_at(rows, vector)
-    scores = vectors.scores(len(allowed.mask), vector)
+    scores = vectors.scores(allowed.among, vector)
     return rows, scores if allowed.everything else scores.take(rows)
 
 

@@ -80,7 +80,7 @@ class EmbeddedSelection:
         table, allowed = self._table, self._chosen
         owners = table.owners.values
         if not table.one_vector_each:
-            allowed.by_vector = allowed.by_vector or Chosen(allowed.mask.take(owners))
+            allowed.by_vector = allowed.by_vector or Chosen(allowed.mask.take(owners), len(owners))
             allowed = allowed.by_vector
         if not allowed.count:
             return _NO_KEYS
