@@ -98,14 +98,17 @@ def _shaped(arena: Arena, corpus: Corpus, shape: str) -> Iterator[Figure]:
 
 
 def _replaced(arena: Arena, corpus: Corpus, label: str) -> Iterator[Figure]:
-    """Each pass gives every id another's text and vector. The last one gives it its own."""
+    """Each pass gives every id another's text and vector. The last one gives it its own.
+
+    Every pass goes through the ids in a new random order, which is the store's worst case.
+    """
     memories, worn = corpus.memories, arena.open(label, corpus)
     chance = np.random.default_rng(0)
     for number in range(_REPLACEMENTS + 1):
         announce(f"{label}: replacement {number}" if number else f"{label}: import")
         rows = memories.take(chance.permutation(len(memories)))
         if number < _REPLACEMENTS:
-            rows = replace(rows, ids=memories.ids)
+            rows = replace(rows, ids=[memories.ids[at] for at in chance.permutation(len(rows))])
         rate = len(rows) / worn.run(tasks.store, rows, len(rows))
         if number in (1, _REPLACEMENTS):
             yield Figure(f"replacement {number}", label, rate, RATE)
