@@ -41,10 +41,15 @@ def crowded() -> bool:
 def hurry() -> None:
     """This thread serves a request that is likely to be short, until it calls `relax`."""
     global _crowded_until
+    relax()
     now, served = time.monotonic(), threading.Lock()
     served.acquire()
     _short[threading.get_ident()] = now + _SHORT_SECONDS, served
     _crowded_until = now + _CROWDED_SECONDS
+
+
+def hurrying() -> bool:
+    return threading.get_ident() in _short
 
 
 def relax() -> None:

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import peewee
 import pysqlite3
@@ -16,11 +15,11 @@ from memoryd_server import limits, pacing
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.ports.store import Writer
 from memoryd_server.stores import bodies
+from memoryd_server.stores.rounds import Rounds
 from memoryd_server.stores.sql import SqlStore
 from memoryd_server.stores.transaction import Transaction
 
 T = TypeVar("T")
-_Job = tuple[str, Callable[[Writer], Any], Future[Any]]
 
 BUSY_MS = 5000
 
@@ -60,6 +59,13 @@ def translate(error: Exception, committing: bool) -> Failure | None:
     return None
 
 
+class _Job(NamedTuple):
+    tenant: str
+    work: Callable[[Writer], Any]
+    outcome: Future[Any]
+    is_short: bool
+
+
 class SqliteStore(SqlStore):
     local = True
     begin_read = "BEGIN"
@@ -67,9 +73,9 @@ class SqliteStore(SqlStore):
     begin_write = "BEGIN IMMEDIATE"
 
     def __init__(self, database: peewee.SqliteDatabase, description: str) -> None:
-        self._waiting: deque[_Job] = deque()
+        self._commits, self._scrubs = Rounds(self._commit), Rounds(self._scrub)
         self._writing = threading.Lock()
-        self._has_scraps = False
+        self._has_scraps = self._log_was_cut = False
         self._rested_at = 0.0
         super().__init__(database, description)
 
@@ -77,12 +83,9 @@ class SqliteStore(SqlStore):
         return translate(error, committing)
 
     def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
-        """Whoever holds the lock commits all waiting work, so that one sync serves many."""
+        """All waiting work is committed together, so that one sync serves many."""
         outcome: Future[T] = Future()
-        self._waiting.append((tenant, work, outcome))
-        with pacing.holding(self._writing):
-            if not outcome.done():
-                self._commit([self._waiting.popleft() for _ in range(len(self._waiting))])
+        self._commits.join(_Job(tenant, work, outcome, pacing.hurrying()))
         return outcome.result()
 
     def _group(self) -> AbstractContextManager[Any]:
@@ -91,17 +94,21 @@ class SqliteStore(SqlStore):
     def _commit(self, jobs: list[_Job]) -> None:
         results = []
         try:
-            with self._group():
-                for tenant, work, outcome in jobs:
+            with pacing.holding(self._writing), self._group():
+                for tenant, work, outcome, is_short in jobs:
+                    # All writers wait for this thread, so only long work may make it give way.
+                    (pacing.hurry if is_short else pacing.relax)()
                     with self._alone(tenant, outcome, len(jobs) > 1) as writer:
                         results.append((outcome, work(writer)))
         except BaseException as error:
-            for _, _, outcome in jobs:
-                if not outcome.done():
-                    outcome.set_exception(error)
+            for job in jobs:
+                if not job.outcome.done():
+                    job.outcome.set_exception(error)
         else:
             for outcome, result in results:
                 outcome.set_result(result)
+        finally:
+            pacing.relax()
 
     @contextmanager
     def _alone(self, tenant: str, outcome: Future[Any], shared: bool) -> Iterator[Transaction]:
@@ -124,9 +131,14 @@ class SqliteStore(SqlStore):
 
     def scrub(self) -> bool:
         """secure_delete blanks a page, but the log keeps its older images until it is cut."""
-        self._has_scraps = True
+        self._scrubs.join(None)
+        return self._log_was_cut
+
+    def _scrub(self, _: list[None]) -> None:
+        """A cut waits for every reader and holds up every writer, so erasures share it."""
+        self._has_scraps, self._log_was_cut = True, False
         self._compact(_LARGEST_COMPACTED_AT_ONCE)
-        return self._cut_log()
+        self._log_was_cut = self._cut_log()
 
     def compact(self) -> None:
         if self._compact(_LARGEST_COMPACTED):
