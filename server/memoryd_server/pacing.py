@@ -103,17 +103,16 @@ class SingleFile:
     _SLOW_SECONDS = 0.003
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._entered_at = 0.0
+        # Held by the first in line. The others sleep until it is their turn to be first.
+        self._line = threading.Lock()
+        # From when on the last to enter counts as slow, and a lock that it holds until it leaves.
+        self._inside = 0.0, threading.Lock()
 
     def run(self, work: Callable[[], T]) -> T:
-        entered = self._lock.acquire(blocking=False)
-        while not entered and time.monotonic() < self._entered_at + self._SLOW_SECONDS:
-            entered = self._lock.acquire(timeout=_SHORT_SECONDS)
-        if not entered:
+        with (own := threading.Lock()):
+            with self._line:
+                slow_at, other = self._inside
+                if (left := slow_at - time.monotonic()) > 0:
+                    other.acquire(timeout=left)
+                self._inside = time.monotonic() + self._SLOW_SECONDS, own
             return work()
-        try:
-            self._entered_at = time.monotonic()
-            return work()
-        finally:
-            self._lock.release()
