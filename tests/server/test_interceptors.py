@@ -1,5 +1,6 @@
 """Each interceptor, on each of the four call shapes."""
 
+import gc
 import queue
 import threading
 
@@ -12,7 +13,9 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_conformance.api import Api, details, ids, memory, put, refused
 from memoryd_server import limits
 from memoryd_server.errors import Unavailable
+from memoryd_server.interceptors.calls import Call
 from memoryd_server.interceptors.statuses import CODES
+from support.waiting import eventually
 
 SHAPES = {
     "unary": lambda api: api.count(),
@@ -174,3 +177,23 @@ def test_each_call_logs_one_line_without_content(running):
     ]
     assert {(c["tenant"], c["user"], c["correlation"]) for c in calls} == {("default", "u1", "c1")}
     assert "classified" not in server.log
+
+
+def test_a_cancelled_streams_messages_are_freed_without_a_collection(api):
+    def held():
+        return {id(each) for each in gc.get_objects() if type(each) is Call}
+
+    requests = queue.Queue()
+    gc.collect()
+    gc.disable()
+    others = held()
+    try:
+        stream = api.memories.Upsert(iter(requests.get, None), **api.options)
+        requests.put(pb.UpsertRequest(memories=[memory("a")]))
+        next(stream)
+        assert held() - others
+        stream.cancel()
+        eventually(lambda: held() <= others)
+    finally:
+        gc.enable()
+        requests.put(None)

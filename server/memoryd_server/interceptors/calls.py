@@ -91,7 +91,9 @@ class Call:
         self.receiving_since = time.monotonic()
         try:
             data = next(self._requests, None)
-        except grpc.RpcError:
+        except grpc.RpcError as error:
+            # gRPC keeps the error with the call: a cycle that would hold these frames' messages.
+            error.__traceback__ = None
             raise Stopped(self.failure) from None
         finally:
             self.receiving_since = None

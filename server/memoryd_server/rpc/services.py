@@ -28,9 +28,10 @@ def _one_ahead(items: Iterator[T], executor: Executor) -> Iterator[T]:
     """Fetches the next item on another thread while this one is dealt with, if there is room."""
     item = next(items, None)
     while item is not None:
-        coming = None if pacing.crowded() else executor.submit(next, items, None)
+        # Popped, as a future that this frame held would form a cycle with its own exception.
+        coming = [] if pacing.crowded() else [executor.submit(next, items, None)]
         yield item
-        item = coming.result() if coming else next(items, None)
+        item = coming.pop().result() if coming else next(items, None)
 
 
 class Service:
