@@ -6,7 +6,8 @@ import pytest
 from memoryd.v1 import admin_service_pb2 as admin
 from memoryd_conformance.api import delete, ids, memory, patch, put, refused, towards, where
 from memoryd_server.engine import backlog, staging
-from support.operating import serving, until
+from support.operating import serving
+from support.waiting import eventually
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_a_vector_search_sees_writes_that_the_index_has_yet_to_apply(site, monke
     engine, tenant = site
     api = tenant()
     api.upsert(*(memory(name, vector=towards(10 * n)) for n, name in enumerate("abcde")))
-    until(lambda: not engine.follower.backlog.lag() and not engine.follower.backlog._lanes)
+    eventually(lambda: not engine.follower.backlog.lag() and not engine.follower.backlog._lanes)
     monkeypatch.setattr(backlog, "_GATHERING_SECONDS", 600)
     monkeypatch.setattr(engine.janitor, "_catch_up", lambda _: None)
     api.commit(put(memory("new", vector=towards(5))), delete("a"))

@@ -8,7 +8,6 @@ from memoryd_conformance.api import Api
 from memoryd_conformance.process import COMMAND, connect, environment
 from memoryd_server import factory
 from memoryd_server.settings import Settings
-from support.waiting import eventually
 
 QDRANT_URL = os.environ.get("MEMORYD_TEST_QDRANT_URL")
 
@@ -37,6 +36,3 @@ def command(*arguments, status=0, env=None):
     output, _ = process.communicate()
     assert process.returncode == status, output
     return output
-
-
-until = eventually

@@ -27,7 +27,7 @@ def mcp(
 ) -> None:
     """Serve memory tools to an MCP client, over standard input and output."""
     if not find_spec("mcp"):
-        raise SetupError("This command needs the extra of its name: install memoryd[mcp].")
+        raise SetupError("to use this command, install memoryd with the extra [mcp]")
     from memoryd.frameworks.mcp import mcp_server
 
     client = target.client.with_options(retry_for=_RETRY_SECONDS)

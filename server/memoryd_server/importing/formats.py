@@ -48,6 +48,6 @@ def _read_parquet(member: Member, settings: Settings) -> Iterator[Row]:
     try:
         from memoryd_server.importing import parquet
     except ImportError:
-        raise Unreadable("Parquet needs an extra: pip install 'memoryd[parquet]'") from None
+        raise Unreadable("to read Parquet, install memoryd with the extra [parquet]") from None
     with member.seekable() as file:
         yield from parquet.read(file, settings)
