@@ -1,8 +1,10 @@
 """Runs the server as a process, or as several on one port, until a signal stops it."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import sys
@@ -11,13 +13,13 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-import structlog
-
 from memoryd_server import adapters, addresses, factory, logs
 from memoryd_server.errors import SetupError
+from memoryd_server.logs import log
 from memoryd_server.settings import Settings
 
-log = structlog.get_logger()
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
 
 
 class _Signals:
@@ -65,6 +67,9 @@ def _serve(
     # A thread that wakes from SQLite, numpy or gRPC otherwise waits up to 5 ms for a busy one.
     # Any shorter, and searches interrupt one another, which costs a fifth of their throughput.
     sys.setswitchinterval(0.0005)
+    if platform.libc_ver()[0] == "glibc":
+        # With eight heaps a core, each grows to its own peak, and RAM creeps up under steady load.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, len(os.sched_getaffinity(0)))
     with factory.server(settings) as server:
         # Writes make many short-lived objects, and each collection would walk all the modules'.
         gc.freeze()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import filelock
-import structlog
 
 from memoryd_server import adapters
 from memoryd_server.caches.arrays import ArrayCache
@@ -14,10 +13,9 @@ from memoryd_server.caches.embeddings import CachedEmbedder
 from memoryd_server.embedders import open_embedder
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError
+from memoryd_server.logs import log
 from memoryd_server.rpc.server import Server
 from memoryd_server.settings import Settings
-
-log = structlog.get_logger()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Sets up structlog: lines for people on a terminal, JSON Lines elsewhere."""
 
+import logging
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ from typing import Any, TextIO, cast
 
 import msgspec
 import structlog
-from structlog.typing import Processor
+from structlog.typing import FilteringBoundLogger, Processor
 
 
 def trace(error: BaseException | None) -> str:
@@ -25,6 +26,25 @@ def trace(error: BaseException | None) -> str:
     return "\nIt led to:\n".join(reversed(parts.values()))
 
 
+_TRACES = structlog.processors.ExceptionRenderer(lambda raised: trace(raised[1]))
+
+
+class _Log:
+    """Until `configure`, the engine is a guest in a program, and uses its `memoryd` logger."""
+
+    target: Any = structlog.wrap_logger(
+        logging.getLogger("memoryd"),
+        [_TRACES, structlog.processors.KeyValueRenderer(key_order=["event"])],
+        structlog.stdlib.BoundLogger,
+    )
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.target, name)
+
+
+log = cast(FilteringBoundLogger, _Log())
+
+
 class _StandardError:
     """A log on a full disk must not fail the calls."""
 
@@ -38,7 +58,7 @@ class _StandardError:
 
 
 def _report(uncaught: Any) -> None:
-    structlog.get_logger().error("thread failed", exception=trace(uncaught.exc_value))
+    log.error("thread failed", exception=trace(uncaught.exc_value))
 
 
 def configure(level: str, form: str) -> None:
@@ -58,10 +78,11 @@ def configure(level: str, form: str) -> None:
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
-            structlog.processors.ExceptionRenderer(lambda raised: trace(raised[1])),
+            _TRACES,
             render,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _StandardError())),
         cache_logger_on_first_use=True,
     )
+    _Log.target = structlog.get_logger()

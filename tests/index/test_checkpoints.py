@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from structlog.testing import capture_logs
 
 from memoryd.v1 import admin_service_pb2 as admin
 from memoryd.v1 import memory_service_pb2 as pb
@@ -168,38 +167,34 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("pattern", ["manifest", "*.block", "*.vectors"])
-def test_damage_leads_to_a_logged_rebuild(data, builds, pattern, damage):
+def test_damage_leads_to_a_logged_rebuild(data, builds, pattern, damage, caplog):
     DAMAGE[damage](files(data, pattern)[0])
     builds.clear()
-    with capture_logs() as events, opened(data) as tenant:
+    with opened(data) as tenant:
         tenant.holds(range(SIZE))
     assert builds == ["t"]
-    assert "index checkpoint discarded" in [event["event"] for event in events]
+    assert "index checkpoint discarded" in caplog.text
 
 
-def reasons(events):
-    return " ".join(event["reason"] for event in events if "reason" in event)
-
-
-def test_a_newer_format_is_not_read(data, monkeypatch):
+def test_a_newer_format_is_not_read(data, monkeypatch, caplog):
     monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 0)
-    with capture_logs() as events, opened(data) as tenant:
+    with opened(data) as tenant:
         tenant.holds(range(SIZE))
-    assert "format version 1" in reasons(events)
+    assert "format version 1" in caplog.text
 
 
-def test_another_stores_files_are_not_read(data, tmp_path):
+def test_another_stores_files_are_not_read(data, tmp_path, caplog):
     with opened(tmp_path) as tenant:
         tenant.write(range(SIZE, 2 * SIZE))
     shutil.rmtree(tmp_path / "index", ignore_errors=True)
     shutil.copytree(data / "index", tmp_path / "index")
-    with capture_logs() as events, opened(tmp_path) as tenant:
+    with opened(tmp_path) as tenant:
         tenant.holds(range(SIZE, 2 * SIZE))
-    assert "another store" in reasons(events)
+    assert "another store" in caplog.text
 
 
 @pytest.mark.parametrize("writes_since", [0, 1, 2])
-def test_files_from_after_the_stores_backup_are_not_read(data, tmp_path, writes_since):
+def test_files_from_after_the_stores_backup_are_not_read(data, tmp_path, writes_since, caplog):
     """Even once the store has come to the same revision by other writes."""
     shutil.copy(data / "memoryd.sqlite", tmp_path / "backup")
     with opened(data) as tenant:
@@ -209,9 +204,9 @@ def test_files_from_after_the_stores_backup_are_not_read(data, tmp_path, writes_
     with unseen_by_the_index(data) as tenant:
         for row in range(writes_since):
             tenant.write([SIZE + row])
-    with capture_logs() as events, opened(data) as tenant:
+    with opened(data) as tenant:
         tenant.holds(range(SIZE + writes_since))
-    assert "ahead of the store" in reasons(events)
+    assert "ahead of the store" in caplog.text
 
 
 def test_a_deleted_memory_leaves_the_files_of_a_space_that_was_not_loaded(data):

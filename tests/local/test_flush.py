@@ -244,12 +244,13 @@ def test_a_damaged_shard_is_kept_and_reported_and_holds_up_no_other(
     assert stores(shards) == [damaged]
 
 
-def test_a_worker_prints_nothing_to_its_programs_output(spawn, shards, nowhere):
+def test_a_worker_leaves_its_programs_output_and_logging_alone(spawn, shards, nowhere):
     script = """
-        import sys, memoryd
+        import sys, memoryd, structlog
         for _ in range(2):
             with memoryd.local_first(*sys.argv[1:], embedder="none", retry_for=0) as client:
                 client.upsert({"content": f"note {n}"} for n in range(5000))
                 print(len(client.search("note")))
+        print(structlog.is_configured())
     """
-    assert spawn(script, shards, nowhere).stdout.read() == "10\n10\n"
+    assert spawn(script, shards, nowhere).stdout.read() == "10\n10\nFalse\n"

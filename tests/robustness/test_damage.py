@@ -10,7 +10,6 @@ from functools import partial
 
 import grpc
 import pytest
-from structlog.testing import capture_logs
 
 from memoryd_conformance.api import Api, ids, memory, refused
 from memoryd_conformance.process import ServerProcess, StartFailed, connect
@@ -273,19 +272,18 @@ def test_random_damage_is_reported_or_harmless(copy, originals, rounds, seed):
     assert outcomes["refused"] + outcomes["DATA_LOSS"] > outcomes["harmless"] / 4
 
 
-def test_random_damage_to_the_index_files_changes_no_answer(copy, originals, rounds, seed):
+def test_random_damage_to_the_index_files_changes_no_answer(copy, originals, rounds, seed, caplog):
     rng = random.Random(seed)
     with serving(copy("stopped")) as (_, tenant):
         nearest = tenant().search(vector=[1, 0], limit=1000)
-    with capture_logs() as events:
-        for _ in range(rounds(15)):
-            data = copy("stopped")
-            file = rng.choice(sorted(data.glob("index/*/*/*"), key=lambda path: path.suffix))
-            if rng.random() < 0.2:
-                file.unlink()
-            else:
-                edit(file, partial(mutated, rng))
-            with serving(data) as (_, tenant):
-                assert tenant().search(vector=[1, 0], limit=1000) == nearest
-                assert seen(tenant()) == originals[1]
-    assert "index checkpoint discarded" in {event["event"] for event in events}
+    for _ in range(rounds(15)):
+        data = copy("stopped")
+        file = rng.choice(sorted(data.glob("index/*/*/*"), key=lambda path: path.suffix))
+        if rng.random() < 0.2:
+            file.unlink()
+        else:
+            edit(file, partial(mutated, rng))
+        with serving(data) as (_, tenant):
+            assert tenant().search(vector=[1, 0], limit=1000) == nearest
+            assert seen(tenant()) == originals[1]
+    assert "index checkpoint discarded" in caplog.text

@@ -6,15 +6,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import structlog
 from redis import Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from memoryd_server.errors import SetupError
+from memoryd_server.logs import log
 from memoryd_server.settings import Settings
-
-log = structlog.get_logger()
 
 _PREFIX = b"memoryd:"
 # The URL's socket_timeout and socket_connect_timeout replace it.

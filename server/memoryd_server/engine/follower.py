@@ -7,19 +7,17 @@ from contextlib import contextmanager
 from itertools import islice
 from weakref import WeakValueDictionary
 
-import structlog
 from msgspec.structs import replace
 
 from memoryd_server import limits, pacing
 from memoryd_server.analysis.query import Query
 from memoryd_server.engine.backlog import Backlog
 from memoryd_server.errors import Failure, Unavailable
+from memoryd_server.logs import log
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.index import Index, Selection, Usage
 from memoryd_server.ports.store import Reader, Store
-
-log = structlog.get_logger()
 
 _BATCH_ROWS = 4096
 _BATCH_BYTES = 16 * limits.MIB

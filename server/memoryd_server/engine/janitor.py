@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-import structlog
-
 from memoryd.v1.upkeep_service_pb2 import Policy, RunUpkeepRequest
 from memoryd_server.analysis.dates import DAY
 from memoryd_server.engine import changes
@@ -16,12 +14,11 @@ from memoryd_server.engine.follower import Follower, Moved, current
 from memoryd_server.engine.ledger import Entry, Ledger
 from memoryd_server.engine.upkeep import Upkeep
 from memoryd_server.errors import Failure, Unavailable
+from memoryd_server.logs import log
 from memoryd_server.model import times
 from memoryd_server.model.records import Space
 from memoryd_server.ports.index import Index
 from memoryd_server.ports.store import Store
-
-log = structlog.get_logger()
 
 # How long log entries and receipts are kept.
 RETENTION = 7 * 24 * 3600 * times.SECOND

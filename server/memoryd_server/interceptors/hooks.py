@@ -5,16 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import structlog
-
 from memoryd.v1 import error_pb2
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
 from memoryd_server.interceptors.errors import failure_of
 from memoryd_server.interceptors.statuses import CODES, reason_name
+from memoryd_server.logs import log
 from memoryd_server.ports.hook import Hook, Operation, Outcome
-
-log = structlog.get_logger()
 
 _OK, _CANCELLED = Outcome("OK"), Outcome("CANCELLED")
 

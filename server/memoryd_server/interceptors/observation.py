@@ -5,17 +5,16 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-import structlog
-
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
+from memoryd_server.logs import log
 from memoryd_server.metrics import Metrics
 
 
 class Observation:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
-        self._log = structlog.get_logger().bind()
+        self._log = log.bind()
 
     def __call__(self, proceed: Proceed, call: Call) -> Iterator[Any]:
         started, name = time.perf_counter(), call.method.name

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import structlog
-
 from memoryd.v1 import error_pb2
 from memoryd_server.engine.keys import LEASE_SECONDS, Keyring
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
+from memoryd_server.logs import log
 from memoryd_server.model.callers import Stopped
-
-log = structlog.get_logger()
 
 
 class Sentry:

@@ -5,15 +5,12 @@ An id in both was deleted and then written again. A change leaves once the centr
 flushed copy can hide nothing.
 """
 
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from operator import attrgetter
-
-import structlog
 
 from memoryd.errors import BY_CODE, FailedPreconditionError, InvalidArgumentError, MemorydError
 from memoryd.v1.memory_pb2 import Memory
@@ -49,9 +46,6 @@ class Change:
 class Shard:
     def __init__(self, folder: Folder, settings: Settings) -> None:
         """Takes over the folder's lock, and releases it if the shard cannot be opened."""
-        if not structlog.is_configured():
-            # The engine's lines would go to standard output, which is the host program's.
-            structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
         self.folder = folder
         # Whether the centre takes vectors of the size that the shard's space has settled on.
         self.size_accepted = False

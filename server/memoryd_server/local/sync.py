@@ -14,7 +14,6 @@ from memoryd_server.local.folders import Folders
 from memoryd_server.local.shard import DELETED, WRITTEN, Change, Shard
 from memoryd_server.settings import Settings
 
-# Not structlog, which would print to the host program's output until it was configured.
 log = logging.getLogger("memoryd")
 
 

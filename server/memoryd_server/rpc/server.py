@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 import grpc
-import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
@@ -15,13 +14,12 @@ from memoryd_server.errors import SetupError, explained
 from memoryd_server.interceptors.base import Chain
 from memoryd_server.interceptors.sentry import Sentry
 from memoryd_server.interceptors.shares import MOST_CALLS
+from memoryd_server.logs import log
 from memoryd_server.metrics import Metrics
 from memoryd_server.ports.hook import Hook
 from memoryd_server.rpc import services, tls
 from memoryd_server.rpc.reflection import Reflection
 from memoryd_server.settings import Settings
-
-log = structlog.get_logger()
 
 _NAMES = (
     "Admin",

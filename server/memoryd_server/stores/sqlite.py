@@ -9,18 +9,16 @@ from typing import Any
 
 import peewee
 import pysqlite3
-import structlog
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
 from memoryd_server.errors import Failure, SetupError
+from memoryd_server.logs import log
 from memoryd_server.settings import Settings
 from memoryd_server.stores import bodies, sqlite_mark
 from memoryd_server.stores.sqlite_base import BUSY_MS, SqliteStore, translate
 from memoryd_server.stores.sqlite_inspection import COMMITS, Inspection
 from memoryd_server.stores.sqlite_pool import SqlitePool
-
-log = structlog.get_logger()
 
 FILE_NAME = "memoryd.sqlite"
 

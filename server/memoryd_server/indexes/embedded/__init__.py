@@ -6,8 +6,6 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-import structlog
-
 from memoryd_server import adapters, limits
 from memoryd_server.analysis.query import Query
 from memoryd_server.errors import SetupError, Unavailable
@@ -17,11 +15,10 @@ from memoryd_server.indexes.embedded.folders import Slot, SpaceFolder
 from memoryd_server.indexes.embedded.keeper import Keeper
 from memoryd_server.indexes.embedded.selection import EmbeddedSelection
 from memoryd_server.indexes.embedded.shelf import Shelf
+from memoryd_server.logs import log
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.index import Selection, Usage, Witness
 from memoryd_server.settings import Settings
-
-log = structlog.get_logger()
 
 # Each keeps a file open.
 _MOST_MAPPED = 256

@@ -6,11 +6,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-import structlog
-
 from memoryd_server.indexes.embedded.shelf import Shelf
-
-log = structlog.get_logger()
+from memoryd_server.logs import log
 
 # So that one space's long compaction holds up no other's erasure.
 _WORKERS = 4

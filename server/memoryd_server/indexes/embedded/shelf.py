@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import structlog
 
 from memoryd_server import limits, pacing
 from memoryd_server.analysis.words import Chunks
@@ -17,11 +16,10 @@ from memoryd_server.indexes.embedded.folders import SpaceFolder
 from memoryd_server.indexes.embedded.scan import worth_coding
 from memoryd_server.indexes.embedded.table import Change, Table
 from memoryd_server.indexes.embedded.vectors import Vectors
+from memoryd_server.logs import log
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.index import Witness
-
-log = structlog.get_logger()
 
 # A smaller space is built from the store about as quickly as it would be read from files.
 _SAVED_ROWS = 256

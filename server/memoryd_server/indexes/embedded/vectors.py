@@ -10,15 +10,13 @@ from typing import NamedTuple
 
 import faiss
 import numpy as np
-import structlog
 
 from memoryd_server import limits
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import Rows
 from memoryd_server.indexes.embedded.folders import SpaceFolder
+from memoryd_server.logs import log
 from memoryd_server.model.vectors import Floats
-
-log = structlog.get_logger()
 
 _LARGEST_IN_RAM = 8 * limits.MIB
 _STRETCH_BYTES = 4 * limits.MIB

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import qdrant_edge as edge
-import structlog
 
 from memoryd_server.errors import SetupError, Unavailable
 from memoryd_server.indexes.qdrant import edge_values as values
@@ -21,8 +20,7 @@ from memoryd_server.indexes.qdrant.backend import (
     Search,
 )
 from memoryd_server.indexes.qdrant.edge_shard import Shard
-
-log = structlog.get_logger()
+from memoryd_server.logs import log
 
 # Edge holds the GIL through each call, so calls are kept short.
 _POINTS_AT_ONCE = 64

@@ -13,13 +13,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import structlog
 from qdrant_edge import EdgeConfig, EdgeShard, UpdateOperation
 
 from memoryd_server.errors import Unavailable
 from memoryd_server.indexes.qdrant import optimiser
-
-log = structlog.get_logger()
+from memoryd_server.logs import log
 
 # Names the copy that counts.
 _CURRENT = "current"
