@@ -146,11 +146,8 @@ class Flat:
                 members = metadata.parse(text)
                 if keys is not None:
                     members = {key: members[key] for key in keys.intersection(members)}
-                self._add_member(METADATA, members, row)
-
-    def _add_member(self, field: str, value: Any, row: int) -> None:
-        self.terms[field].append(row)
-        self._add_value(field, value, row)
+                self.terms[METADATA].append(row)
+                self._add_value(METADATA, members, row)
 
     def _add_value(self, field: str, value: Any, row: int) -> None:
         kind = type(value)
@@ -158,7 +155,8 @@ class Flat:
             for key, member in value.items():
                 if (name := self._children.get((field, key))) is None:
                     name = self._children[field, key] = child(field, key)
-                self._add_member(name, member, row)
+                self.terms[name].append(row)
+                self._add_value(name, member, row)
         elif kind is list:
             for element in value:
                 self._add_value(field, element, row)

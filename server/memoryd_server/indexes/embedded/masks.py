@@ -1,7 +1,7 @@
 """Which rows of a table pass a query."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -100,14 +100,7 @@ class Masks:
                 )
             else:
                 rest, last = test, table["alive"]
-            which: Values
-            if rest == query.EVERYTHING:
-                which = last.copy()
-            elif (rows := _few(table, rest)) is not None:
-                which = rows.compress(last.take(rows))
-            else:
-                which = query.evaluate(rest, len(table), partial(_leaf, table))
-                which &= last
+            which = last.copy() if rest == query.EVERYTHING else _passing(table, rest, last)
             chosen = Chosen(which, len(table))
         if len(self._recent) >= KEPT:
             del self._recent[next(iter(self._recent))]
@@ -119,44 +112,55 @@ def _first_after(times: Values, moment: float) -> float:
     return float(times.compress(times > moment).min(initial=math.inf))
 
 
-def _few(table: "Table", test: Query) -> Rows | None:
-    """The rows that pass, if the test begins with terms that few have, as a user's scope is."""
+def _passing(table: "Table", test: Query, shown: Mask) -> Values:
+    """A mask, or the rows if the test begins with terms that few have, as a user's scope is."""
     first = test
     while isinstance(first, query.And) and first.parts:
         first = first.parts[0]
-    if not isinstance(first, query.Terms):
-        return None
-    pieces = [rows for _, rows, _ in table.terms.find(hashes(first.terms))]
-    if sum(map(len, pieces)) > _FEW_SHARE * len(table):
-        return None
+    pieces = _holders(table, first) if isinstance(first, query.Terms) else None
+    if pieces is None or sum(map(len, pieces)) > _FEW_SHARE * len(table):
+
+        def whole(leaf: query.Leaf) -> Mask:
+            return _marked(table, pieces) if pieces and leaf is first else _leaf(table, leaf)
+
+        mask = query.evaluate(test, len(table), whole)
+        mask &= shown
+        return mask
     rows = np.sort(np.concatenate([_NO_ROWS, *pieces], dtype=np.intp))
-    rows = rows.compress(starts(rows))
-    if test is first:
-        return rows
+    rows = rows.compress(starts(rows) & shown.take(rows))
 
-    def leaf(each: query.Leaf) -> Mask:
-        return np.ones(len(rows), bool) if each is first else _leaf(table, each).take(rows)
+    def among(leaf: query.Leaf) -> Mask:
+        return np.ones(len(rows), bool) if leaf is first else _leaf(table, leaf).take(rows)
 
-    return rows.compress(query.evaluate(test, len(rows), leaf))
+    return rows.compress(query.evaluate(test, len(rows), among))
+
+
+def _holders(table: "Table", test: query.Terms) -> list[Rows]:
+    return [rows for _, rows, _ in table.terms.find(hashes(test.terms))]
+
+
+def _marked(table: "Table", pieces: list[Rows]) -> Mask:
+    mask = np.zeros(len(table), bool)
+    if pieces:
+        mask[np.concatenate(pieces, dtype=np.intp)] = True
+    return mask
 
 
 def _leaf(table: "Table", test: query.Leaf) -> Mask:
-    if isinstance(test, query.Range) and test.field in SCALARS:
+    if isinstance(test, query.Terms):
+        return _marked(table, _holders(table, test))
+    if isinstance(test, query.Keys):
+        return _marked(table, [table.rows(np.array(test.keys, np.int64))])
+    assert isinstance(test, query.Range)
+    if test.field in SCALARS:
         return _within(table[test.field], test)
     mask = np.zeros(len(table), bool)
-    if isinstance(test, query.Terms):
-        for _, rows, _ in table.terms.find(hashes(test.terms)):
-            mask[rows.astype(np.intp)] = True
-    elif isinstance(test, query.Range):
-        for _, rows, values in table.numbers.find(hashes((test.field,))):
-            inside = _within(values, test)
-            if len(rows) > _LONG_PIECE and _unbroken(rows):
-                mask[rows.item(0) : rows.item(-1) + 1] = inside
-            else:
-                mask[rows.compress(inside).astype(np.intp)] = True
-    else:
-        assert isinstance(test, query.Keys)
-        mask[table.rows(np.array(test.keys, np.int64))] = True
+    for _, rows, values in table.numbers.find(hashes((test.field,))):
+        inside = _within(values, test)
+        if len(rows) > _LONG_PIECE and _unbroken(rows):
+            mask[rows.item(0) : rows.item(-1) + 1] = inside
+        else:
+            mask[rows.compress(inside).astype(np.intp)] = True
     return mask
 
 
