@@ -13,7 +13,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from memoryd_server import adapters, addresses, factory, logs
+from memoryd_server import adapters, addresses, cores, factory, logs
 from memoryd_server.errors import SetupError
 from memoryd_server.logs import log
 from memoryd_server.settings import Settings
@@ -70,7 +70,7 @@ def _serve(
     if platform.libc_ver()[0] == "glibc":
         # With eight heaps a core, each grows to its own peak, and RAM creeps up under steady load.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, len(os.sched_getaffinity(0)))
-    with factory.server(settings) as server:
+    with factory.server(settings) as server, cores.gathering():
         # Writes make many short-lived objects, and each collection would walk all the modules'.
         gc.freeze()
         gc.set_threshold(50_000)

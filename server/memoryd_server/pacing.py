@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
+from memoryd_server import cores
+
 T = TypeVar("T")
 
 # A request counts as short for this long. After that it is long work like any other.
@@ -42,6 +44,7 @@ def hurry() -> None:
     """This thread serves a request that is likely to be short, until it calls `relax`."""
     global _crowded_until
     relax()
+    cores.note_request()
     now, served = time.monotonic(), threading.Lock()
     served.acquire()
     _short[threading.get_ident()] = now + _SHORT_SECONDS, served

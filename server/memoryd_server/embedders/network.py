@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from memoryd_server import cores
 from memoryd_server.embedders.recipe import UnusableModel
 from memoryd_server.embedders.windows import unit
 
@@ -62,4 +63,5 @@ class Network:
             name: _INPUTS[name](ids).astype(dtype, copy=False)
             for name, dtype in self._inputs.items()
         }
-        return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)
+        with cores.elsewhere():
+            return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)

@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast
 
 import grpc
 
+from memoryd_server import cores
 from memoryd_server.interceptors import statuses
 from memoryd_server.interceptors.calls import Call, Method
 from memoryd_server.interceptors.rules import RULES
@@ -36,6 +37,7 @@ class Chain(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
         """Runs on gRPC's polling thread, so it only looks up a handler."""
+        cores.note_poller()
         path = handler_call_details.method
         if path not in self._wrapped:
             handler = continuation(handler_call_details)

@@ -1,0 +1,105 @@
+"""Keeps the threads that serve short requests on one core, while those come thick and fast.
+
+Only one of them can run Python at a time. Spread over cores, they pass the interpreter's lock
+around whenever one lets go of it, and each request costs twice as much. Other threads stay free.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_TICK_SECONDS = 0.25
+# In one tick.
+_MANY_REQUESTS = 40
+
+
+class _Plan(NamedTuple):
+    cores: set[int]
+    home: set[int]
+    gathered: set[int]
+
+    def apply(self, thread: int, away: bool = False) -> None:
+        cores = self.cores
+        if thread in self.gathered:
+            cores = cores - self.home if away else self.home
+        # The thread may have ended, or the cores been taken from the process.
+        with suppress(OSError):
+            os.sched_setaffinity(thread, cores)
+
+
+_plan = _Plan(set(), set(), set())
+_served: deque[int] = deque(maxlen=4096)
+_poller = 0
+
+
+def note_request() -> None:
+    """This thread has begun a short request."""
+    _served.append(threading.get_native_id())
+
+
+def note_poller() -> None:
+    """This thread hands every request to the one that serves it."""
+    global _poller
+    _poller = threading.get_native_id()
+
+
+@contextmanager
+def elsewhere() -> Iterator[None]:
+    """For a millisecond or more of work without the interpreter's lock."""
+    thread = threading.get_native_id()
+    if thread not in _plan.gathered:
+        yield
+        return
+    _plan.apply(thread, away=True)
+    try:
+        yield
+    finally:
+        _plan.apply(thread)
+
+
+def _planned() -> _Plan:
+    """The caller is free and has just woken, so it is on an idle core if there is one.
+
+    That core is home until the next tick. So servers that share a machine soon part.
+    """
+    served = [_served.popleft() for _ in range(len(_served))]
+    # The main thread is never gathered, so it shows what an operator allows.
+    cores, home = os.sched_getaffinity(os.getpid()), {ctypes.CDLL(None).sched_getcpu()}
+    busy = len(served) >= _MANY_REQUESTS and cores > home
+    return _Plan(cores, home, {*served, _poller} - {0} if busy else set())
+
+
+def _tend(stopping: threading.Event) -> None:
+    global _plan
+    visits, stopped = 0, False
+    while not stopped:
+        stopped = stopping.wait(_TICK_SECONDS)
+        if stopped:
+            _served.clear()
+        _plan = _planned()
+        # A new thread inherits its maker's cores, even during a visit. So the last is repeated.
+        visits = 3 if _plan.gathered else max(visits - 1, 0)
+        for task in Path("/proc/self/task").iterdir() if visits else ():
+            _plan.apply(int(task.name))
+
+
+@contextmanager
+def gathering() -> Iterator[None]:
+    """For a process that is the server's own. Only Linux lets threads choose their cores."""
+    if sys.platform != "linux":
+        yield
+        return
+    stopping = threading.Event()
+    thread = threading.Thread(target=_tend, args=[stopping], name="cores")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()

@@ -1,0 +1,61 @@
+"""Short requests share one core while they are many, and no thread stays bound afterwards."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from memoryd_server import cores
+from support.waiting import eventually
+
+ALL = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+pytestmark = pytest.mark.skipif(len(ALL) < 2, reason="needs Linux and two cores")
+
+
+@pytest.fixture(autouse=True)
+def gathering(monkeypatch):
+    monkeypatch.setattr(cores, "_MANY_REQUESTS", 1)
+    monkeypatch.setattr(cores, "_TICK_SECONDS", 0.05)
+    cores._served.clear()
+    with cores.gathering():
+        yield
+
+
+def bound():
+    """The names of the threads that may not use every core."""
+    return [t.name for t in threading.enumerate() if os.sched_getaffinity(t.native_id) != ALL]
+
+
+def test_only_the_threads_that_serve_are_bound_and_only_while_they_do(api):
+    def gathered():
+        api.count()
+        names = bound()
+        assert not {"MainThread", "sentry", "cores"}.intersection(names)
+        return any("_serve" in name for name in names) and any("call" in name for name in names)
+
+    eventually(gathered)
+    eventually(lambda: not bound())
+
+
+def test_a_thread_that_a_bound_one_starts_is_set_free():
+    def gathered():
+        cores.note_request()
+        return os.sched_getaffinity(0) != ALL
+
+    with ThreadPoolExecutor(1) as serving, ThreadPoolExecutor(1, "heir") as heir:
+        eventually(lambda: serving.submit(gathered).result())
+        serving.submit(heir.submit, int).result()
+        eventually(lambda: not bound())
+
+
+def test_work_without_the_interpreters_lock_leaves_the_shared_core():
+    def leaves():
+        cores.note_request()
+        home = os.sched_getaffinity(0)
+        with cores.elsewhere():
+            return len(home) == 1 and os.sched_getaffinity(0) == ALL - home
+
+    with ThreadPoolExecutor(1) as serving:
+        eventually(lambda: serving.submit(leaves).result())
