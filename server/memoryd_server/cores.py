@@ -1,13 +1,15 @@
-"""Keeps the threads that serve short requests on one core, while those come thick and fast.
+"""Keeps the threads that do short work on one core, while requests come thick and fast.
 
 Only one of them can run Python at a time. Spread over cores, they pass the interpreter's lock
-around whenever one lets go of it, and each request costs twice as much. Other threads stay free.
+around whenever one lets go of it, and each request costs twice as much. Long work stays free.
 """
 
 import ctypes
+import math
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,7 @@ from typing import NamedTuple
 _TICK_SECONDS = 0.25
 # In one tick.
 _MANY_REQUESTS = 40
+_LONG_WORK_SECONDS = 0.03
 
 
 class _Plan(NamedTuple):
@@ -35,7 +38,8 @@ class _Plan(NamedTuple):
 
 _plan = _Plan(set(), set(), set())
 _served: deque[int] = deque(maxlen=4096)
-_poller = 0
+# By thread, its CPU time at the last busy tick.
+_members: dict[int, float] = {}
 
 
 def note_request() -> None:
@@ -43,10 +47,14 @@ def note_request() -> None:
     _served.append(threading.get_native_id())
 
 
-def note_poller() -> None:
-    """This thread hands every request to the one that serves it."""
-    global _poller
-    _poller = threading.get_native_id()
+def enlist() -> None:
+    """This thread mostly runs Python in short bursts, on behalf of requests."""
+    _members[threading.get_native_id()] = 0
+
+
+def enlist_poller() -> None:
+    """This thread hands each request on, so all its work is short, however much there is."""
+    _members[threading.get_native_id()] = math.inf
 
 
 @contextmanager
@@ -63,6 +71,21 @@ def elsewhere() -> Iterator[None]:
         _plan.apply(thread)
 
 
+def _doing_short_work(serving: set[int]) -> set[int]:
+    threads = set()
+    for thread, before in list(_members.items()):
+        try:
+            # Linux's clock for a thread's CPU time. Asking pthreads is unsafe once it has ended.
+            used = time.clock_gettime(~thread << 3 | 6)
+        except OSError:
+            del _members[thread]
+            continue
+        _members[thread] = max(used, before)
+        if thread in serving or used - before < _LONG_WORK_SECONDS:
+            threads.add(thread)
+    return threads
+
+
 def _planned() -> _Plan:
     """The caller is free and has just woken, so it is on an idle core if there is one.
 
@@ -72,7 +95,7 @@ def _planned() -> _Plan:
     # The main thread is never gathered, so it shows what an operator allows.
     cores, home = os.sched_getaffinity(os.getpid()), {ctypes.CDLL(None).sched_getcpu()}
     busy = len(served) >= _MANY_REQUESTS and cores > home
-    return _Plan(cores, home, {*served, _poller} - {0} if busy else set())
+    return _Plan(cores, home, _doing_short_work(set(served)) if busy else set())
 
 
 def _tend(stopping: threading.Event) -> None:

@@ -1,5 +1,6 @@
 """Short requests share one core while they are many, and no thread stays bound afterwards."""
 
+import hashlib
 import os
 import sys
 import threading
@@ -28,7 +29,7 @@ def bound():
     return [t.name for t in threading.enumerate() if os.sched_getaffinity(t.native_id) != ALL]
 
 
-def test_only_the_threads_that_serve_are_bound_and_only_while_they_do(api):
+def test_threads_that_serve_are_bound_only_while_requests_come(api):
     def gathered():
         api.count()
         names = bound()
@@ -44,7 +45,7 @@ def test_a_thread_that_a_bound_one_starts_is_set_free():
         cores.note_request()
         return os.sched_getaffinity(0) != ALL
 
-    with ThreadPoolExecutor(1) as serving, ThreadPoolExecutor(1, "heir") as heir:
+    with ThreadPoolExecutor(1, "", cores.enlist) as serving, ThreadPoolExecutor(1, "heir") as heir:
         eventually(lambda: serving.submit(gathered).result())
         serving.submit(heir.submit, int).result()
         eventually(lambda: not bound())
@@ -57,5 +58,21 @@ def test_work_without_the_interpreters_lock_leaves_the_shared_core():
         with cores.elsewhere():
             return len(home) == 1 and os.sched_getaffinity(0) == ALL - home
 
-    with ThreadPoolExecutor(1) as serving:
+    with ThreadPoolExecutor(1, "", cores.enlist) as serving:
         eventually(lambda: serving.submit(leaves).result())
+
+
+def test_long_work_is_set_free_while_requests_go_on(monkeypatch):
+    monkeypatch.setattr(cores, "_LONG_WORK_SECONDS", 0.001)
+    block = bytes(1 << 22)
+
+    def own_cores(work):
+        serving.submit(cores.note_request).result()
+        return other.submit(lambda: work() and os.sched_getaffinity(0)).result()
+
+    with (
+        ThreadPoolExecutor(1, "", cores.enlist) as serving,
+        ThreadPoolExecutor(1, "", cores.enlist) as other,
+    ):
+        eventually(lambda: len(own_cores(lambda: True)) == 1)
+        eventually(lambda: own_cores(lambda: hashlib.sha256(block)) == ALL and bound())

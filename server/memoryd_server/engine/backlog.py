@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from memoryd_server import pacing
+from memoryd_server import cores, pacing
 from memoryd_server.model.records import Record, Space
 
 # Further changes of a tenant, or of all, are not kept in memory: they are read back from the store.
@@ -65,7 +65,7 @@ class Backlog:
         # For each space that is behind a change made here: how far it has got, and must get.
         self._behind: dict[int, tuple[int, int]] = {}
         self._guard = threading.Condition(threading.Lock())
-        self._background = ThreadPoolExecutor(_THREADS, "follower")
+        self._background = ThreadPoolExecutor(_THREADS, "follower", cores.enlist)
 
     def add(self, change: Change) -> None:
         space, name = change.space, (change.space.number, change.previous_revision)

@@ -37,7 +37,7 @@ class Chain(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
         """Runs on gRPC's polling thread, so it only looks up a handler."""
-        cores.note_poller()
+        cores.enlist_poller()
         path = handler_call_details.method
         if path not in self._wrapped:
             handler = continuation(handler_call_details)

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from memoryd_server import addresses, interceptors, limits
+from memoryd_server import addresses, cores, interceptors, limits
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError, explained
 from memoryd_server.interceptors.base import Chain
@@ -45,7 +45,7 @@ class Server:
         self.engine = engine
         self._sentry = Sentry(engine.keyring, settings.idle_seconds)
         self.metrics = Metrics(engine, settings, self._sentry.open)
-        self._workers = ThreadPoolExecutor(MOST_CALLS + _SPARE_WORKERS, "call")
+        self._workers = ThreadPoolExecutor(MOST_CALLS + _SPARE_WORKERS, "call", cores.enlist)
         self._read_ahead = ThreadPoolExecutor(MOST_CALLS, "read-ahead")
         self._health_workers = ThreadPoolExecutor(_HEALTH_WORKERS, "health")
         self._health = health.HealthServicer()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from memoryd_server import cores
 from memoryd_server.indexes.embedded.shelf import Shelf
 from memoryd_server.logs import log
 
@@ -20,7 +21,7 @@ class Keeper:
         self._running: set[Shelf] = set()
         self._bell = threading.Condition()
         self._stopping = False
-        self._workers = ThreadPoolExecutor(_WORKERS, "index")
+        self._workers = ThreadPoolExecutor(_WORKERS, "index", cores.enlist)
         self._clock = threading.Thread(target=self._keep, name="index clock", daemon=True)
         self._clock.start()
 
