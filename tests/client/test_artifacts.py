@@ -8,7 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from memoryd import AsyncClient, Client, DataLossError, InvalidArgumentError, NotFoundError
+from memoryd import (
+    AsyncClient,
+    Client,
+    DataLossError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnavailableError,
+    connection,
+)
 from memoryd.v1 import artifact_service_pb2 as pb
 from memoryd.v1 import artifact_service_pb2_grpc as services
 
@@ -105,3 +113,17 @@ def test_artifacts_move_under_asyncio(server, tenant):
                 await client.get_artifact("a")
 
     asyncio.run(main())
+
+
+def test_a_download_waits_out_an_outage_only_once(tmp_path, monkeypatch):
+    outages, real = [], connection.Outage
+
+    def counted(*arguments):
+        outages.append(real(*arguments))
+        return outages[-1]
+
+    monkeypatch.setattr(connection, "Outage", counted)
+    with Client(f"unix:{tmp_path}/none", retry_for=0.2) as client, pytest.raises(UnavailableError):
+        client.get_artifact("key")
+    # The stream's own, and then the download's, which starts no second stream.
+    assert len(outages) == 2

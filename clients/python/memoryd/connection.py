@@ -165,7 +165,8 @@ class Outage:
     async def pause_or_raise(self, failure: MemorydError) -> None:
         pause = self._pause * random.uniform(0.5, 1)
         may_pass = isinstance(failure, UnavailableError) or failure.reason in _BUSY
-        if not may_pass or time.monotonic() + pause >= self._end:
+        if not may_pass or failure._given_up or time.monotonic() + pause >= self._end:
+            failure._given_up = True
             raise failure
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         await self._transport.sleep(pause)

@@ -8,6 +8,9 @@ import grpc
 class MemorydError(Exception):
     """A failed call. `reason` is a name from error.proto, such as "SPACE_NOT_FOUND", or empty."""
 
+    # Set once it has outlasted `retry_for`, so that no enclosing loop waits as long again.
+    _given_up = False
+
     def __init__(self, message: str, reason: str = "") -> None:
         super().__init__(message)
         self.message = message
