@@ -59,7 +59,7 @@ def enlist_poller() -> None:
 
 @contextmanager
 def elsewhere() -> Iterator[None]:
-    """For a millisecond or more of work without the interpreter's lock."""
+    """Leaves the shared core to the other threads."""
     thread = threading.get_native_id()
     if thread not in _plan.gathered:
         yield

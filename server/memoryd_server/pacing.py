@@ -7,7 +7,7 @@ back, and so takes many times as long. So long work stands still while a short r
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -70,6 +70,11 @@ def holding(lock: threading.Lock) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def aside() -> AbstractContextManager[None]:
+    """For long work without the interpreter's lock. Moving to another core pays only in company."""
+    return cores.elsewhere() if len(_short) > 1 else nullcontext()
 
 
 def give_way() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from memoryd_server import cores
+from memoryd_server import pacing
 from memoryd_server.embedders.recipe import UnusableModel
 from memoryd_server.embedders.windows import unit
 
@@ -63,5 +63,5 @@ class Network:
             name: _INPUTS[name](ids).astype(dtype, copy=False)
             for name, dtype in self._inputs.items()
         }
-        with cores.elsewhere():
+        with pacing.aside():
             return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)
