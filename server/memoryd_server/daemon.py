@@ -65,7 +65,7 @@ def _serve(
 ) -> None:
     signals = _Signals()
     # A thread that wakes from SQLite, numpy or gRPC otherwise waits up to 5 ms for a busy one.
-    # Any shorter, and searches interrupt one another, which costs a fifth of their throughput.
+    # Any shorter, and searches interrupt one another.
     sys.setswitchinterval(0.0005)
     if platform.libc_ver()[0] == "glibc":
         # With eight heaps a core, each grows to its own peak, and RAM creeps up under steady load.

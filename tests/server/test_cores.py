@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -26,7 +27,12 @@ def gathering(monkeypatch):
 
 def bound():
     """The names of the threads that may not use every core."""
-    return [t.name for t in threading.enumerate() if os.sched_getaffinity(t.native_id) != ALL]
+    names = []
+    for thread in threading.enumerate():
+        with suppress(ProcessLookupError):
+            if thread.native_id and os.sched_getaffinity(thread.native_id) != ALL:
+                names.append(thread.name)
+    return names
 
 
 def test_threads_that_serve_are_bound_only_while_requests_come(api):
