@@ -86,26 +86,26 @@ def _doing_short_work(serving: set[int]) -> set[int]:
     return threads
 
 
-def _planned() -> _Plan:
-    """The caller is free and has just woken, so it is on an idle core if there is one.
+def _planned(core: int) -> _Plan:
+    """`core` is the caller's, which is free and has just woken: so an idle one, if there is any.
 
     That core is home until the next tick. So servers that share a machine soon part.
     """
     served = [_served.popleft() for _ in range(len(_served))]
     # The main thread is never gathered, so it shows what an operator allows.
-    cores, home = os.sched_getaffinity(os.getpid()), {ctypes.CDLL(None).sched_getcpu()}
+    cores, home = os.sched_getaffinity(os.getpid()), {core}
     busy = len(served) >= _MANY_REQUESTS and cores > home
     return _Plan(cores, home, _doing_short_work(set(served)) if busy else set())
 
 
 def _tend(stopping: threading.Event) -> None:
     global _plan
-    visits, stopped = 0, False
+    own_core, visits, stopped = ctypes.CDLL(None).sched_getcpu, 0, False
     while not stopped:
         stopped = stopping.wait(_TICK_SECONDS)
         if stopped:
             _served.clear()
-        _plan = _planned()
+        _plan = _planned(own_core())
         # A new thread inherits its maker's cores, even during a visit. So the last is repeated.
         visits = 3 if _plan.gathered else max(visits - 1, 0)
         for task in Path("/proc/self/task").iterdir() if visits else ():
