@@ -42,6 +42,11 @@ _served: deque[int] = deque(maxlen=4096)
 _members: dict[int, float] = {}
 
 
+def count() -> int:
+    """How many this thread may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def note_request() -> None:
     """This thread has begun a short request."""
     _served.append(threading.get_native_id())

@@ -69,7 +69,7 @@ def _serve(
     sys.setswitchinterval(0.0005)
     if platform.libc_ver()[0] == "glibc":
         # With eight heaps a core, each grows to its own peak, and RAM creeps up under steady load.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, len(os.sched_getaffinity(0)))
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, cores.count())
     with factory.server(settings) as server, cores.gathering():
         # Writes make many short-lived objects, and each collection would walk all the modules'.
         gc.freeze()

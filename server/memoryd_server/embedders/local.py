@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memoryd.v1 import error_pb2
+from memoryd_server import cores
 from memoryd_server.embedders.recipe import Recipe, UnusableModel
 from memoryd_server.embedders.sources import Folder, Repository
 from memoryd_server.embedders.windows import check_fit, merged
@@ -38,7 +39,7 @@ class LocalEmbedder:
 
     def __init__(self, source: Folder | Repository) -> None:
         self._source = source
-        self._threads = _cores()
+        self._threads = cores.count()
         self._pool = ThreadPoolExecutor(self._threads, "embedder", initializer=_give_way)
         self._lock = threading.Lock()
         self._loading: Future[_Model] | None = None
@@ -115,10 +116,6 @@ class LocalEmbedder:
         if vector.ndim != 1 or not np.isfinite(vector).all():
             raise UnusableModel("its output is not a finite vector for each token")
         return _Model(recipe, tokenizer, network, len(vector))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _give_way() -> None:

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.errors import SetupError
+from memoryd_server.files import private
 from memoryd_server.model.records import DEFAULT_SPACE
 from memoryd_server.ports.hook import Hook, Operation, Outcome
 from memoryd_server.settings import Settings
@@ -57,7 +58,7 @@ class AuditLog(Hook):
         if settings.audit_log is None:
             raise SetupError("the hook audit needs --audit-log FILE")
         try:
-            self._file = os.open(settings.audit_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            self._file = private(settings.audit_log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         except OSError as error:
             message = f"cannot open --audit-log {settings.audit_log}: {error.strerror}"
             raise SetupError(message) from error

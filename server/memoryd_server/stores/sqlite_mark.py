@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memoryd_server.errors import Failure
+from memoryd_server.files import private
 from memoryd_server.stores import bodies
 
 NAME = "memoryd.mark"
@@ -28,7 +29,7 @@ def commits(folder: Path) -> int:
 
 class Mark:
     def __init__(self, folder: Path) -> None:
-        self._file = os.open(folder / NAME, os.O_WRONLY | os.O_CREAT, 0o600)
+        self._file = private(folder / NAME, os.O_WRONLY | os.O_CREAT)
 
     def set(self, count: int) -> None:
         # The commit is durable whether or not this succeeds.

@@ -38,11 +38,7 @@ class Chosen:
 
     @cached_property
     def mask(self) -> Mask:
-        if self._is_mask:
-            return self._which
-        mask = np.zeros(self.among, bool)
-        mask[self._which] = True
-        return mask
+        return self._which if self._is_mask else _marked(self.among, [self._which])
 
     @property
     def rows(self) -> Rows:
@@ -121,7 +117,7 @@ def _passing(table: "Table", test: Query, shown: Mask) -> Values:
     if pieces is None or sum(map(len, pieces)) > _FEW_SHARE * len(table):
 
         def whole(leaf: query.Leaf) -> Mask:
-            return _marked(table, pieces) if pieces and leaf is first else _leaf(table, leaf)
+            return _marked(len(table), pieces) if pieces and leaf is first else _leaf(table, leaf)
 
         mask = query.evaluate(test, len(table), whole)
         mask &= shown
@@ -139,8 +135,8 @@ def _holders(table: "Table", test: query.Terms) -> list[Rows]:
     return [rows for _, rows, _ in table.terms.find(hashes(test.terms))]
 
 
-def _marked(table: "Table", pieces: list[Rows]) -> Mask:
-    mask = np.zeros(len(table), bool)
+def _marked(among: int, pieces: list[Rows]) -> Mask:
+    mask = np.zeros(among, bool)
     if pieces:
         mask[np.concatenate(pieces, dtype=np.intp)] = True
     return mask
@@ -148,9 +144,9 @@ def _marked(table: "Table", pieces: list[Rows]) -> Mask:
 
 def _leaf(table: "Table", test: query.Leaf) -> Mask:
     if isinstance(test, query.Terms):
-        return _marked(table, _holders(table, test))
+        return _marked(len(table), _holders(table, test))
     if isinstance(test, query.Keys):
-        return _marked(table, [table.rows(np.array(test.keys, np.int64))])
+        return _marked(len(table), [table.rows(np.array(test.keys, np.int64))])
     assert isinstance(test, query.Range)
     if test.field in SCALARS:
         return _within(table[test.field], test)
