@@ -6,6 +6,7 @@ from memoryd import Client, Verification
 from memoryd_conformance.api import KEYWORD, delete, ids, memory, put
 from memoryd_conformance.threads import meanwhile
 from support.operating import QDRANT_URL, command, serving
+from support.waiting import eventually
 
 INDEXES = {"embedded": "embedded", "qdrant-local": "qdrant://:memory:", "edge": "qdrant-edge"}
 if QDRANT_URL:
@@ -23,7 +24,8 @@ def served(request, tmp_path):
 
 def damage(server, api):
     """The index misses one commit, which adds one memory, deletes two and changes three."""
-    api.search("old")
+    # Any write that still waited for the index, in whichever space, would be lost with it.
+    eventually(lambda: not server.engine.follower.backlog.lag())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(server.engine.index, "apply", lambda *_: None)
         api.commit(*(put(memory(id, "new")) for id in "0126"), delete("3"), delete("4"))
