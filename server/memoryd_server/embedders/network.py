@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memoryd_server import pacing
 from memoryd_server.embedders.recipe import UnusableModel
-from memoryd_server.embedders.windows import unit
+from memoryd_server.model.vectors import unit
 
 _INPUTS: dict[str, Callable[[NDArray[np.integer]], NDArray[np.integer]]] = {
     "input_ids": lambda ids: ids,

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from memoryd_server import limits
 from memoryd_server.errors import over_limit
+from memoryd_server.model.vectors import unit
 
 # Neighbours share an eighth, so that a sentence cut by one window is whole in the next.
 _OVERLAP_DIVISOR = 8
@@ -33,7 +34,3 @@ def merged(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """One vector for all the windows of a query."""
     vector: NDArray[np.float32] = vectors[0] if len(vectors) == 1 else unit(vectors.sum(axis=0))
     return vector
-
-
-def unit(vector: NDArray[np.float32]) -> NDArray[np.float32]:
-    return vector / (float(np.linalg.norm(vector)) or 1.0)
