@@ -2,7 +2,13 @@ import asyncio
 
 import pytest
 
-from memoryd import AsyncClient, InvalidArgumentError, Memory, NotFoundError
+from memoryd import (
+    AsyncClient,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    Memory,
+    NotFoundError,
+)
 
 
 @pytest.fixture
@@ -68,3 +74,12 @@ def test_the_blocking_client_works_inside_a_running_loop(run, client):
         return [memory.id for memory in client.list()]
 
     assert run(work) == ["a"]
+
+
+def test_a_client_closed_before_its_first_call_does_not_connect(run):
+    async def work(client):
+        await client.close()
+        await client.count()
+
+    with pytest.raises(FailedPreconditionError, match="the client is closed"):
+        run(work)

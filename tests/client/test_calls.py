@@ -172,3 +172,19 @@ def test_a_server_that_never_answers_is_a_deadline_error(call):
 def test_importing_the_client_loads_neither_numpy_nor_the_server():
     code = "import sys, memoryd; print({'numpy', 'memoryd_server'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda client: client.add("text"),
+        lambda client: client.search("text"),
+        lambda client: client.upsert([Memory("text")]),
+        lambda client: client.with_options(space="other").count(),
+        Client.watch,
+    ],
+)
+def test_a_closed_client_says_so(client, use):
+    client.close()
+    with pytest.raises(memoryd.FailedPreconditionError, match="the client is closed"):
+        use(client)

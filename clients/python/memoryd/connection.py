@@ -49,6 +49,7 @@ class Connection:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         outage = None
         while True:
+            self.transport.check_open()
             try:
                 return await self.transport.call(method, request, self.headers, timeout)
             except grpc.RpcError as error:
@@ -67,6 +68,7 @@ class Connection:
             request.page_token = page.next_page_token
 
     def stream(self, method: str, response_type: type[_Response]) -> Stream[_Response]:
+        self.transport.check_open()
         return Stream(self.transport, method, response_type, self.headers, self.timeout)
 
     async def retrying(self, attempt: Callable[[], Awaitable[_T]]) -> _T:

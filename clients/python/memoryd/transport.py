@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
+from memoryd.errors import FailedPreconditionError
 from memoryd.lines import Headers as Headers
 from memoryd.lines import Lines
 from memoryd.v1.admin_service_pb2_grpc import AdminServiceStub
@@ -63,6 +64,10 @@ class Transport(ABC):
     @property
     @abstractmethod
     def _methods(self) -> _Methods: ...
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise FailedPreconditionError("the client is closed")
 
     def open(self, method: str, request: Message, headers: Headers) -> Any:
         """Starts a call whose responses may be days apart. It has a `cancel` method."""

@@ -49,6 +49,7 @@ class AsyncWatch:
 
     @classmethod
     async def start(cls, connection: Connection, request: pb.WatchRequest) -> Self:
+        connection.transport.check_open()
         watch = cls(connection, request)
         await connection.retrying(watch._advance)
         return watch
