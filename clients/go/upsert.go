@@ -75,7 +75,7 @@ func batches(memories iter.Seq[*pb.Memory], options UpsertOptions) iter.Seq2[*pb
 	return func(yield func(*pb.UpsertRequest, error) bool) {
 		limit := min(cmp.Or(options.BatchBytes, defaultBatchBytes), largestBatchBytes)
 		var fields []byte
-		var weight, index int
+		var weight, first, index int
 		seal := func() bool {
 			request := &pb.UpsertRequest{
 				Space:          options.Space,
@@ -83,9 +83,10 @@ func batches(memories iter.Seq[*pb.Memory], options UpsertOptions) iter.Seq2[*pb
 				Dedupe:         options.Dedupe,
 				LinkSimilarity: options.LinkSimilarity,
 				RequestId:      rand.Text(),
+				FirstIndex:     uint32(first),
 			}
 			request.ProtoReflect().SetUnknown(fields)
-			fields, weight = nil, 0
+			fields, weight, first = nil, 0, index
 			return yield(request, nil)
 		}
 		for memory := range memories {

@@ -45,11 +45,12 @@ def test_rejections_by_client_and_server_carry_their_positions_in_the_input(clie
     for rejections in (batch.rejections, result.rejections):
         assert [each.index for each in rejections] == [1, 2, 3, 5]
         assert rejections[1].reason == "VECTOR_SIZE_MISMATCH"
+        assert rejections[1].message.startswith("vector has 1 numbers")
 
 
 @pytest.mark.parametrize("bad", [{"tags": "x"}, {"content": "text", "importance": 7}])
 def test_an_invalid_memory_ends_the_upsert_after_the_batches_before_it(client, bad):
-    with pytest.raises(InvalidArgumentError):
+    with pytest.raises(InvalidArgumentError, match=r"^memories\[6\]: "):
         client.upsert([Memory("text")] * 6 + [bad] + [Memory("text")] * 20, **ONE_EACH)
     assert client.count() == 6
 

@@ -90,6 +90,12 @@ def test_bad_input_is_refused_at_once_with_the_clients_own_errors(worker):
     assert worker.backlog.count == 0
 
 
+def test_an_invalid_memory_is_named_by_its_place_in_the_input(worker):
+    with pytest.raises(memoryd.InvalidArgumentError, match=r"^memories\[503\]"):
+        worker.upsert([{"content": "note"}] * 503 + [{"content": "note", "importance": 2}])
+    assert worker.backlog.count == 500
+
+
 def side(mode, model, **scores):
     hits = Hits(Hit(Memory(id=id, vector_model=model), *pair) for id, pair in scores.items())
     hits.mode = mode

@@ -93,6 +93,8 @@ def test_an_invalid_memory_ends_the_upsert_after_the_batches_before_it(driver, c
         batchBytes=4096,
     ) == (StatusCode.INVALID_ARGUMENT, reasons.ERROR_REASON_VECTOR_SIZE_MISMATCH)
     assert len(ids) == client.count() == 40
+    with pytest.raises(CallFailed, match=r"memories\[43\]"):
+        driver("upsert", memories=memories, batchBytes=4096)
 
 
 def test_an_upsert_of_nothing_succeeds(driver):

@@ -150,8 +150,10 @@ type UpsertRequest struct {
 	// Links each new memory, as "related_to", to up to five in its scope whose cosine similarity is
 	// at least this. The similarity is the edge's weight.
 	LinkSimilarity *float64 `protobuf:"fixed64,6,opt,name=link_similarity,json=linkSimilarity,proto3,oneof" json:"link_similarity,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Where the first memory stands in a longer input. An error's message counts from there.
+	FirstIndex    uint32 `protobuf:"varint,7,opt,name=first_index,json=firstIndex,proto3" json:"first_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpsertRequest) Reset() {
@@ -222,6 +224,13 @@ func (x *UpsertRequest) GetDedupe() *Dedupe {
 func (x *UpsertRequest) GetLinkSimilarity() float64 {
 	if x != nil && x.LinkSimilarity != nil {
 		return *x.LinkSimilarity
+	}
+	return 0
+}
+
+func (x *UpsertRequest) GetFirstIndex() uint32 {
+	if x != nil {
+		return x.FirstIndex
 	}
 	return 0
 }
@@ -2436,7 +2445,7 @@ var File_memoryd_v1_memory_service_proto protoreflect.FileDescriptor
 const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fmemoryd/v1/memory_service.proto\x12\n" +
-	"memoryd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16memoryd/v1/error.proto\x1a\x17memoryd/v1/memory.proto\"\x85\x02\n" +
+	"memoryd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16memoryd/v1/error.proto\x1a\x17memoryd/v1/memory.proto\"\xa6\x02\n" +
 	"\rUpsertRequest\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12.\n" +
 	"\bmemories\x18\x02 \x03(\v2\x12.memoryd.v1.MemoryR\bmemories\x12\x1d\n" +
@@ -2444,7 +2453,9 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x12!\n" +
 	"\fskip_invalid\x18\x04 \x01(\bR\vskipInvalid\x12*\n" +
 	"\x06dedupe\x18\x05 \x01(\v2\x12.memoryd.v1.DedupeR\x06dedupe\x12,\n" +
-	"\x0flink_similarity\x18\x06 \x01(\x01H\x00R\x0elinkSimilarity\x88\x01\x01B\x12\n" +
+	"\x0flink_similarity\x18\x06 \x01(\x01H\x00R\x0elinkSimilarity\x88\x01\x01\x12\x1f\n" +
+	"\vfirst_index\x18\a \x01(\rR\n" +
+	"firstIndexB\x12\n" +
 	"\x10_link_similarity\"f\n" +
 	"\x06Dedupe\x12\x1d\n" +
 	"\n" +

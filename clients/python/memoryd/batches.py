@@ -85,10 +85,10 @@ async def upsert_requests(
             weight += _LEAST_BYTES
         batch.count += 1
         if weight >= batch_bytes:
-            yield _seal(parts), batch
+            yield _seal(parts, batch), batch
             batch, parts, weight = Batch(batch.start + batch.count), [envelope], 0
     if batch.count:
-        yield _seal(parts), batch
+        yield _seal(parts, batch), batch
 
 
 def _encode(memory: MemoryLike) -> tuple[bytes, bool]:
@@ -103,5 +103,6 @@ def _encode(memory: MemoryLike) -> tuple[bytes, bool]:
     return header + encoded, bool(message.vector)
 
 
-def _seal(parts: list[bytes]) -> bytes:
-    return b"".join([*parts, pb.UpsertRequest(request_id=new_request_id()).SerializeToString()])
+def _seal(parts: list[bytes], batch: Batch) -> bytes:
+    last = pb.UpsertRequest(request_id=new_request_id(), first_index=batch.start)
+    return b"".join([*parts, last.SerializeToString()])

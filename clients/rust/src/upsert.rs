@@ -70,6 +70,7 @@ impl Client {
             options,
             unanswered: VecDeque::new(),
             call: None,
+            sent: 0,
             done: Upserted::default(),
         };
         let (mut memories, mut batch, mut weight) = (pin!(memories), Vec::new(), 0);
@@ -95,6 +96,7 @@ struct Pipeline<'a, 'b> {
     options: UpsertOptions<'b>,
     unanswered: VecDeque<UpsertRequest>,
     call: Option<Call>,
+    sent: u32,
     done: Upserted,
 }
 
@@ -107,7 +109,9 @@ impl Pipeline<'_, '_> {
             skip_invalid: self.options.skip_invalid,
             dedupe: self.options.dedupe,
             link_similarity: self.options.link_similarity,
+            first_index: self.sent,
         };
+        self.sent += batch.memories.len() as u32;
         self.call().send(&batch);
         self.unanswered.push_back(batch);
         if self.unanswered.len() == BATCHES_IN_FLIGHT {

@@ -72,14 +72,16 @@ async function* batches(memories: Memories, options: UpsertOptions): AsyncGenera
     pb.UpsertRequest.encode(pb.UpsertRequest.fromPartial(part)).finish();
   let parts: Uint8Array[] = [];
   let weight = 0;
-  const seal = () => Buffer.concat([...parts, encode({ ...options, requestId: randomUUID() })]);
+  let firstIndex = 0;
+  const seal = () =>
+    Buffer.concat([...parts, encode({ ...options, firstIndex, requestId: randomUUID() })]);
   for await (const memory of memories) {
     const part = encode({ memories: [memory as pb.Memory] });
     parts.push(part);
     weight += Math.max(LEAST_BYTES, part.length * (memory.vector?.length ? 1 : UNEMBEDDED_WEIGHT));
     if (weight >= limit) {
       yield seal();
-      [parts, weight] = [[], 0];
+      [parts, weight, firstIndex] = [[], 0, firstIndex + parts.length];
     }
   }
   if (parts.length) yield seal();

@@ -64,6 +64,11 @@ def test_a_stream_is_acknowledged_batch_by_batch_and_stops_at_a_bad_one(api):
     assert ids(api.list()) == ["a"]
 
 
+def test_an_error_counts_from_the_batchs_first_index(api):
+    with refused("INVALID_FIELD", "memories[701] (id 'b'): importance"):
+        api.upsert(memory("a"), memory("b", importance=-1), first_index=700)
+
+
 def test_a_later_batch_meets_the_space_that_an_earlier_one_made(api):
     batches = [[memory("a")], [text("b", "no vector")], [memory("c", vector=[1, 2, 3])]]
     with refused("VECTOR_SIZE_MISMATCH"):

@@ -21,7 +21,7 @@ _SHOWN_NOTES = 40
 _SHOWN_REJECTIONS = 100
 _EDGES_A_CALL = 500
 # A position in a batch means nothing to the owner of a file.
-_BATCH_PLACE = re.compile(r"\A(memories|edges)\[\d+\][ :.]*")
+_EDGE_PLACE = re.compile(r"\Aedges\[\d+\][ :.]*")
 
 
 class Notes:
@@ -122,14 +122,13 @@ class Import:
             self.linked += len(edges)
         except (InvalidArgumentError, NotFoundError) as error:
             if len(edges) == 1:
-                self._reject(edges[0], error.message)
+                self._reject(edges[0], _EDGE_PLACE.sub("", error.message))
             else:
                 self._link(client, edges[: len(edges) // 2])
                 self._link(client, edges[len(edges) // 2 :])
 
     def _reject(self, entry: Entry, cause: str) -> None:
         self.rejected += 1
-        cause = _BATCH_PLACE.sub("", cause)
         if self.rejects:
             try:
                 self.rejects.add(entry.file, entry.row.line, cause, entry.row.record)

@@ -26,8 +26,8 @@ _EMBEDDED_AT_ONCE = 64_000
 class Plan:
     """Valid for as long as the space has the shape that the plan assumed."""
 
-    def __init__(self, caller: Caller, field: str, skip_invalid: bool) -> None:
-        """`field` is the request's list of items, for messages."""
+    def __init__(self, caller: Caller, field: str, skip_invalid: bool, first: int = 0) -> None:
+        """Messages call the request's list of items `field`, and number them from `first`."""
         self.caller = caller
         self.edits: list[Edit] = []
         self.rejections: list[Rejection] = []
@@ -36,7 +36,7 @@ class Plan:
         self.check_metadata: Callable[[str], None] | None = None
         self._policy = b""
         self._creates = True
-        self._field = field
+        self._field, self._first = field, first
         self._skip_invalid = skip_invalid
 
     @property
@@ -49,12 +49,12 @@ class Plan:
         return space.shape.agrees(self.shape) if space and not space.unsettled else self._creates
 
     def place(self, index: int, memory_id: str) -> str:
-        return f"{self._field}[{index}]" + (f" (id {quoted(memory_id)})" if memory_id else "")
+        place = f"{self._field}[{self._first + index}]"
+        return f"{place} (id {quoted(memory_id)})" if memory_id else place
 
     def _reject(self, index: int, memory_id: str, failure: Failure) -> None:
-        failure = failure.at(self.place(index, memory_id))
         if not self._skip_invalid:
-            raise failure from None
+            raise failure.at(self.place(index, memory_id)) from None
         self.rejections.append(
             Rejection(index=index, reason=failure.reason, message=failure.message)
         )

@@ -60,11 +60,16 @@ class Writes:
         self._quota = quota
         self._embedding = embedding
 
-    def upsert(self, caller: Caller, request: pb.UpsertRequest) -> Prepared[pb.UpsertResponse]:
+    def upsert(
+        self, caller: Caller, request: pb.UpsertRequest, anew: bool = False
+    ) -> Prepared[pb.UpsertResponse]:
+        """With `anew`, what has the memories' ids is deleted first, so that each is a change."""
         check_count("memories", len(request.memories), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
-            plan = Plan(caller, "memories", request.skip_invalid)
+            plan = Plan(caller, "memories", request.skip_invalid, request.first_index)
+            if anew:
+                plan.add([memory.id for memory in request.memories], edits.delete, str)
             plan.add(_copy(request).memories, edits.put, attrgetter("id"))
             return plan
 

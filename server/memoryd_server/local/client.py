@@ -90,7 +90,7 @@ class LocalFirstClient:
         ids: list[str] = []
         messages = map(encode_memory, listed("memories", memories))
         while batch := list(islice(messages, _BATCH)):
-            ids += self._shard.put(batch, self._user)
+            ids += self._shard.put(batch, len(ids), self._user)
         return ids
 
     def update(self, id: str, content: str | None = None, **fields: Unpack[MemoryFields]) -> None:

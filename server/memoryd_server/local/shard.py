@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from operator import attrgetter
 
-from memoryd.errors import BY_CODE, FailedPreconditionError, InvalidArgumentError, MemorydError
+from memoryd.errors import BY_CODE, FailedPreconditionError, MemorydError
+from memoryd.v1.error_pb2 import ERROR_REASON_VECTOR_SIZE_MISMATCH
 from memoryd.v1.memory_pb2 import Memory
-from memoryd.v1.memory_service_pb2 import CommitRequest, Mutation
+from memoryd.v1.memory_service_pb2 import CommitRequest, Mutation, UpsertRequest
 from memoryd_server import factory
 from memoryd_server.engine import Engine, changes, edits
 from memoryd_server.engine.embedding import Embedding
@@ -83,24 +84,24 @@ class Shard:
             self.check_open()
             yield self._engine
 
-    def put(self, batch: Sequence[Memory], user: str) -> list[str]:
-        mutations = []
+    def put(self, batch: Sequence[Memory], first_index: int, user: str) -> list[str]:
         for memory in batch:
             memory.id = memory.id or memories.new_id()
-            # The engine skips a put that changes nothing, but the centre's copy may have moved on.
-            mutations += [Mutation(delete_id=memory.id), Mutation(put=memory)]
         ids = [memory.id for memory in batch]
-        with self.held():
+        request = UpsertRequest(memories=batch, first_index=first_index)
+        with self.held() as engine:
             try:
-                self.commit(mutations, user)
-            except InvalidArgumentError as error:
+                # A put that changes nothing here must be sent: the centre's copy may have moved on.
+                engine.writes.upsert(Caller(TENANT, user), request, anew=True).commit()
+            except Failure as failure:
                 size_is_open = not self.size_accepted and self.ids[WRITTEN] <= set(ids)
-                if error.reason != "VECTOR_SIZE_MISMATCH" or not size_is_open:
+                if failure.reason != ERROR_REASON_VECTOR_SIZE_MISMATCH or not size_is_open:
                     raise
-                self._start_over(batch, user)
+                self._start_over(request, user)
+            self.ids[WRITTEN].update(ids)
         return ids
 
-    def _start_over(self, batch: Sequence[Memory], user: str) -> None:
+    def _start_over(self, request: UpsertRequest, user: str) -> None:
         """Puts a batch that replaces every written memory in a new space, of its own size."""
 
         def work(entry: Entry) -> None:
@@ -109,11 +110,10 @@ class Shard:
                 entry.retire(space)
             changes.apply(entry, WRITTEN, plan, None)
 
-        plan = Plan(Caller(TENANT, user), "memories", skip_invalid=False)
-        plan.add(batch, edits.put, attrgetter("id"))
+        plan = Plan(Caller(TENANT, user), "memories", skip_invalid=False, first=request.first_index)
+        plan.add(request.memories, edits.put, attrgetter("id"))
         plan.settle(None, Embedding(None), lambda _: ())
         self._engine.ledger.write(TENANT, work)
-        self.ids[WRITTEN].update(memory.id for memory in batch)
 
     def commit(self, mutations: Sequence[Mutation], user: str) -> None:
         """For mutations that leave each of their memories stored."""

@@ -88,6 +88,7 @@ class UpsertRequest(google.protobuf.message.Message):
     SKIP_INVALID_FIELD_NUMBER: builtins.int
     DEDUPE_FIELD_NUMBER: builtins.int
     LINK_SIMILARITY_FIELD_NUMBER: builtins.int
+    FIRST_INDEX_FIELD_NUMBER: builtins.int
     space: builtins.str
     """Created by its first write."""
     request_id: builtins.str
@@ -98,6 +99,8 @@ class UpsertRequest(google.protobuf.message.Message):
     """Links each new memory, as "related_to", to up to five in its scope whose cosine similarity is
     at least this. The similarity is the edge's weight.
     """
+    first_index: builtins.int
+    """Where the first memory stands in a longer input. An error's message counts from there."""
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
         """Each replaces the memory with its id. Where an id repeats, the last one wins."""
@@ -115,9 +118,10 @@ class UpsertRequest(google.protobuf.message.Message):
         skip_invalid: builtins.bool = ...,
         dedupe: global___Dedupe | None = ...,
         link_similarity: builtins.float | None = ...,
+        first_index: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "link_similarity", b"link_similarity", "memories", b"memories", "request_id", b"request_id", "skip_invalid", b"skip_invalid", "space", b"space"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_link_similarity", b"_link_similarity", "dedupe", b"dedupe", "first_index", b"first_index", "link_similarity", b"link_similarity", "memories", b"memories", "request_id", b"request_id", "skip_invalid", b"skip_invalid", "space", b"space"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_link_similarity", b"_link_similarity"]) -> typing.Literal["link_similarity"] | None: ...
 
 global___UpsertRequest = UpsertRequest

@@ -35,6 +35,7 @@ final class BulkUpsert {
   private final UpsertOptions options;
   private final Deque<UpsertRequest> unanswered = new ArrayDeque<>();
   private final List<Rejection> rejections = new ArrayList<>();
+  private int read;
   private int answered;
   private int duplicates;
   private long revision;
@@ -76,6 +77,8 @@ final class BulkUpsert {
       finish();
       throw sourceFailure;
     }
+    batch.setFirstIndex(read);
+    read += batch.getMemoriesCount();
     return batch.build();
   }
 
