@@ -109,7 +109,9 @@ def test_the_client_and_the_commands_send_a_key(tmp_path):
     [token] = [line for line in making.communicate()[0].split("\n") if line.startswith("memoryd_")]
     with ServerProcess(tmp_path / "new", "--embedder", "none") as server:
         flags = "--server", server.address
-        assert "needs an API key" in command("count", *flags, status=1)
+        refusal = command("count", *flags, status=1)
+        assert "needs an API key" in refusal
+        assert "MEMORYD_API_KEY" in refusal
         command("add", "hello", "--scope", "/a", *flags, env={"MEMORYD_API_KEY": token})
         assert command("health", *flags) == "SERVING\n"
         with Client(server.address, api_key=token) as client:

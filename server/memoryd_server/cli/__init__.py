@@ -8,7 +8,7 @@ from importlib import import_module
 
 import typer
 
-from memoryd import MemorydError
+from memoryd import MemorydError, UnauthenticatedError
 from memoryd_server.cli.output import note
 from memoryd_server.errors import SetupError
 
@@ -72,6 +72,8 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, UnauthenticatedError):
+        return f"{error} (Commands take it from MEMORYD_API_KEY or --api-key.)"
     if isinstance(error, (MemorydError, SetupError)):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
