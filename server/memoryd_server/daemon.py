@@ -13,7 +13,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from memoryd_server import adapters, addresses, cores, factory, logs
+from memoryd_server import adapters, addresses, cores, descriptors, factory, logs
 from memoryd_server.errors import SetupError
 from memoryd_server.logs import log
 from memoryd_server.settings import Settings
@@ -42,6 +42,7 @@ def run(settings: Settings, ready: Callable[[], None] = lambda: None) -> None:
     logs.configure(settings.log_level, settings.log_format)
     # Whatever any library writes for the server is its owner's alone.
     os.umask(0o077)
+    descriptors.raise_limit()
     with factory.data_folder(settings):
         if settings.workers == 1:
             _serve(settings, None, ready)
@@ -57,6 +58,7 @@ def _announce(settings: Settings, address: str) -> None:
         store=adapters.scheme(settings.store),
         index=adapters.scheme(settings.index),
         embedder=settings.embedder,
+        max_connections=descriptors.for_connections(),
     )
 
 

@@ -9,6 +9,8 @@ CALLS = 512
 # So many tenants can be at those limits together.
 BUSY_TENANTS = 4
 REFLECTIONS = 64
+# Of one server process.
+CONNECTIONS = 16_384
 SPACES = 100_000
 REQUEST_BYTES = 64 * MIB
 # At any depth. Each item of a list counts, and a vector counts once.

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
-from memoryd_server import addresses, cores, interceptors, limits
+from memoryd_server import addresses, cores, descriptors, interceptors, limits
 from memoryd_server.engine import Engine
 from memoryd_server.errors import SetupError, explained
 from memoryd_server.interceptors.base import Chain
@@ -58,8 +58,10 @@ class Server:
                 # Otherwise a second server would silently take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
                 ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
-                # Frees the streams of a caller that vanished, which a watch would never notice.
+                ("grpc.max_allowed_incoming_connections", descriptors.for_connections()),
+                # Frees the connection of a caller that vanished, which nothing else would notice.
                 ("grpc.keepalive_time_ms", _KEEPALIVE_MS),
+                ("grpc.keepalive_permit_without_calls", 1),
             ],
         )
         self._register()
