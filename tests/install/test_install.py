@@ -88,12 +88,23 @@ def test_the_client_alone_works_on_the_oldest_grpc_and_protobuf(uv, root, tmp_pa
     script = """
 import importlib.util, sys, memoryd
 assert importlib.util.find_spec("numpy") is importlib.util.find_spec("memoryd_server") is None
-client = memoryd.Client(sys.argv[1])
+client = memoryd.Client(sys.argv[1], retry_for=120)
+try:
+    client.with_options(retry_for=0).count()
+except memoryd.UnavailableError:
+    print("down", flush=True)
 client.upsert([{"id": "a", "content": "word", "vector": [1, 0], "metadata": {"n": 2**53 + 1}}])
 print(*{client.search("word")[0].memory.metadata["n"] for _ in range(3)})
 """
     with ServerProcess(tmp_path / "data", "--embedder", "none") as server:
-        output = subprocess.check_output(
-            [programs / "python", "-I", "-c", script, server.address], text=True
+        server.kill()
+        user = subprocess.Popen(
+            [programs / "python", "-I", "-c", script, server.address],
+            # Without this slow safety net, gRPC reconnects only if the client makes it.
+            env=os.environ | {"GRPC_CLIENT_CHANNEL_BACKUP_POLL_INTERVAL_MS": "0"},
+            stdout=subprocess.PIPE,
+            text=True,
         )
-    assert output == f"{2**53 + 1}\n"
+        assert user.stdout.readline() == "down\n"
+        server.start()
+        assert user.communicate()[0] == f"{2**53 + 1}\n"

@@ -165,6 +165,8 @@ class Outage:
         self._pause = _FIRST_PAUSE
 
     async def pause_or_raise(self, failure: MemorydError) -> None:
+        if isinstance(failure, UnavailableError) and not failure.reason:
+            self._transport.keep_connecting()
         pause = self._pause * random.uniform(0.5, 1)
         may_pass = isinstance(failure, UnavailableError) or failure.reason in _BUSY
         if not may_pass or failure._given_up or time.monotonic() + pause >= self._end:

@@ -9,6 +9,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
 _T = TypeVar("_T")
 
 _LATE_SERVICES = ("Artifact", "Graph", "History", "Operator", "Upkeep", "Usage")
+_KNOCK_SECONDS = 5
 _CHANNEL_OPTIONS = (
     # gRPC's own backoff grows to two minutes, long after a restarted server is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -55,6 +57,7 @@ class _Methods(dict[str, Any]):
 
 class Transport(ABC):
     closed = False
+    _knock: "grpc.Future[bytes] | None" = None
 
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None) -> None:
         self.address = address
@@ -68,6 +71,14 @@ class Transport(ABC):
     def check_open(self) -> None:
         if self.closed:
             raise FailedPreconditionError("the client is closed")
+
+    def keep_connecting(self) -> None:
+        """In grpcio 1.76 and before, a channel that no call waits on takes ten seconds or more."""
+        if self._knock is None or self._knock.done():
+            # Another thread may have closed the channel.
+            with suppress(ValueError):
+                check: Any = self.channel.unary_unary("/grpc.health.v1.Health/Check")
+                self._knock = check.future(b"", _KNOCK_SECONDS, wait_for_ready=True)
 
     def open(self, method: str, request: Message, headers: Headers) -> Any:
         """Starts a call whose responses may be days apart. It has a `cancel` method."""
