@@ -35,6 +35,7 @@ TEXTS = {
 ODD_NUMBERS = {
     Field.CPPTYPE_INT32: [-1, 10_000, 2**31 - 1, -(2**31), 999_999_999],
     Field.CPPTYPE_INT64: [-1, 2**53 + 1, 2**63 - 1, -(2**63), 253_402_300_799, -62_135_596_800],
+    Field.CPPTYPE_UINT32: [2**31, 2**32 - 1],
     Field.CPPTYPE_ENUM: [9, -1],
     Field.CPPTYPE_DOUBLE: [-0.0, -1, math.nan, math.inf, 1e308, 5e-324],
     Field.CPPTYPE_FLOAT: [math.nan, math.inf, 3e38, 1e-45],

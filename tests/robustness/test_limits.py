@@ -172,8 +172,8 @@ OVER = {
 # These have tests of their own below.
 OTHERS = {"REQUEST_BYTES", "REPEATED_BYTES", "NEIGHBOUR_BYTES", "SNAPSHOT_BYTES", "WEIGHT"}
 OTHERS |= {"SCHEMA_WORK", "SPACES"}
-# The tests of tenants' shares try these.
-OTHERS |= {"STREAMS", "CALLS", "BUSY_TENANTS", "REFLECTIONS"}
+# The tests of tenants' shares and of connections try these.
+OTHERS |= {"STREAMS", "CALLS", "BUSY_TENANTS", "REFLECTIONS", "CONNECTIONS"}
 
 
 def test_every_limit_is_tried():
