@@ -92,3 +92,7 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> MemorydError:
 
 def invalid(field: str, cause: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"{field} {cause}", "INVALID_FIELD")
+
+
+def client_closed() -> FailedPreconditionError:
+    return FailedPreconditionError("the client is closed")

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from memoryd.errors import FailedPreconditionError
+from memoryd.errors import client_closed
 from memoryd.lines import Headers as Headers
 from memoryd.lines import Lines
 from memoryd.v1.admin_service_pb2_grpc import AdminServiceStub
@@ -70,7 +70,7 @@ class Transport(ABC):
 
     def check_open(self) -> None:
         if self.closed:
-            raise FailedPreconditionError("the client is closed")
+            raise client_closed()
 
     def keep_connecting(self) -> None:
         """In grpcio 1.76 and before, a channel that no call waits on takes ten seconds or more."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from operator import attrgetter
 
-from memoryd.errors import BY_CODE, FailedPreconditionError, MemorydError
+from memoryd.errors import BY_CODE, FailedPreconditionError, MemorydError, client_closed
 from memoryd.v1.error_pb2 import ERROR_REASON_VECTOR_SIZE_MISMATCH
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.memory_service_pb2 import CommitRequest, Mutation, UpsertRequest
@@ -75,7 +75,7 @@ class Shard:
 
     def check_open(self) -> None:
         if self._closed:
-            raise FailedPreconditionError("the client is closed")
+            raise client_closed()
 
     @contextmanager
     def held(self) -> Iterator[Engine]:
