@@ -1240,8 +1240,9 @@ type SearchRequest struct {
 	// Lowers hits that are like better ones. At 1, a duplicate loses about as much as a clear
 	// match is worth.
 	Diversity float64 `protobuf:"fixed64,13,opt,name=diversity,proto3" json:"diversity,omitempty"`
-	// Caps the characters of all content returned. No text is cut: a hit that does not fit is left
-	// out, and neighbours get the room that hits leave. No cap when 0.
+	// Caps the characters of all content returned. No content is cut: a hit that does not fit comes
+	// with its passage in place of its content, and is left out if that does not fit either.
+	// Neighbours get the room that hits leave. No cap when 0.
 	MaxCharacters int32 `protobuf:"varint,14,opt,name=max_characters,json=maxCharacters,proto3" json:"max_characters,omitempty"`
 	// Return up to this many thread mates on each side of each hit. They obey the filter.
 	Neighbours int32 `protobuf:"varint,15,opt,name=neighbours,proto3" json:"neighbours,omitempty"`
@@ -1249,6 +1250,15 @@ type SearchRequest struct {
 	Explain bool `protobuf:"varint,16,opt,name=explain,proto3" json:"explain,omitempty"`
 	// Search forgotten and superseded memories too.
 	IncludeHidden bool `protobuf:"varint,17,opt,name=include_hidden,json=includeHidden,proto3" json:"include_hidden,omitempty"`
+	// Leaves out hits whose relevance is lower. From 0 to 1. At 0.2, a question on a subject that was
+	// never stored gets nothing.
+	MinRelevance float64 `protobuf:"fixed64,18,opt,name=min_relevance,json=minRelevance,proto3" json:"min_relevance,omitempty"`
+	// Where "yesterday" and other dates in the query are meant: an IANA name such as
+	// "Europe/Paris", or an offset such as "-07:00". UTC when empty.
+	TimeZone string `protobuf:"bytes,19,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// The source that "I" and "my" in the query mean. When empty, the sources "user" and "human".
+	// "You" means the source "assistant".
+	Speaker       string `protobuf:"bytes,20,opt,name=speaker,proto3" json:"speaker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1402,6 +1412,27 @@ func (x *SearchRequest) GetIncludeHidden() bool {
 	return false
 }
 
+func (x *SearchRequest) GetMinRelevance() float64 {
+	if x != nil {
+		return x.MinRelevance
+	}
+	return 0
+}
+
+func (x *SearchRequest) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *SearchRequest) GetSpeaker() string {
+	if x != nil {
+		return x.Speaker
+	}
+	return ""
+}
+
 // Part of a search's answer. There is always at least one.
 type SearchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1471,9 +1502,17 @@ type Hit struct {
 	// The neighbours that come before it in its thread, in the thread's order.
 	Before []*Memory `protobuf:"bytes,5,rep,name=before,proto3" json:"before,omitempty"`
 	// The neighbours that come after it.
-	After         []*Memory `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	After []*Memory `protobuf:"bytes,6,rep,name=after,proto3" json:"after,omitempty"`
+	// The part of the content that matched. All of a short memory.
+	Passage *Passage `protobuf:"bytes,7,opt,name=passage,proto3" json:"passage,omitempty"`
+	// From 0 to 1: how likely the hit is to bear on the query. Unlike the score, it compares across
+	// searches and spaces.
+	Relevance float64 `protobuf:"fixed64,8,opt,name=relevance,proto3" json:"relevance,omitempty"`
+	// The memory comes without its content, for which max_characters had room only as a passage.
+	// Get the memory before you write it back.
+	ContentOmitted bool `protobuf:"varint,9,opt,name=content_omitted,json=contentOmitted,proto3" json:"content_omitted,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Hit) Reset() {
@@ -1548,6 +1587,91 @@ func (x *Hit) GetAfter() []*Memory {
 	return nil
 }
 
+func (x *Hit) GetPassage() *Passage {
+	if x != nil {
+		return x.Passage
+	}
+	return nil
+}
+
+func (x *Hit) GetRelevance() float64 {
+	if x != nil {
+		return x.Relevance
+	}
+	return 0
+}
+
+func (x *Hit) GetContentOmitted() bool {
+	if x != nil {
+		return x.ContentOmitted
+	}
+	return false
+}
+
+// Part of a memory's content.
+type Passage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The text from start to end.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// Where it starts in the content, in Unicode code points from 0.
+	Start int32 `protobuf:"varint,2,opt,name=start,proto3" json:"start,omitempty"`
+	// The position after its last code point.
+	End           int32 `protobuf:"varint,3,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Passage) Reset() {
+	*x = Passage{}
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Passage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Passage) ProtoMessage() {}
+
+func (x *Passage) ProtoReflect() protoreflect.Message {
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Passage.ProtoReflect.Descriptor instead.
+func (*Passage) Descriptor() ([]byte, []int) {
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Passage) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Passage) GetStart() int32 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Passage) GetEnd() int32 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 // One search of a stream.
 type SearchManyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1559,7 +1683,7 @@ type SearchManyRequest struct {
 
 func (x *SearchManyRequest) Reset() {
 	*x = SearchManyRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[16]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1695,7 @@ func (x *SearchManyRequest) String() string {
 func (*SearchManyRequest) ProtoMessage() {}
 
 func (x *SearchManyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[16]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1708,7 @@ func (x *SearchManyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchManyRequest.ProtoReflect.Descriptor instead.
 func (*SearchManyRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{16}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SearchManyRequest) GetSearch() *SearchRequest {
@@ -1614,7 +1738,7 @@ type SearchManyResponse struct {
 
 func (x *SearchManyResponse) Reset() {
 	*x = SearchManyResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[17]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1750,7 @@ func (x *SearchManyResponse) String() string {
 func (*SearchManyResponse) ProtoMessage() {}
 
 func (x *SearchManyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[17]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1763,7 @@ func (x *SearchManyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchManyResponse.ProtoReflect.Descriptor instead.
 func (*SearchManyResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{17}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SearchManyResponse) GetIndex() int32 {
@@ -1714,7 +1838,7 @@ type DeleteRequest struct {
 
 func (x *DeleteRequest) Reset() {
 	*x = DeleteRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[18]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1850,7 @@ func (x *DeleteRequest) String() string {
 func (*DeleteRequest) ProtoMessage() {}
 
 func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[18]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1863,7 @@ func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{18}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DeleteRequest) GetSpace() string {
@@ -1776,7 +1900,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[19]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +1912,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[19]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +1925,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{19}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DeleteResponse) GetDeletedCount() int64 {
@@ -1837,7 +1961,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[20]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1973,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[20]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1986,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{20}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PurgeRequest) GetSpace() string {
@@ -1913,7 +2037,7 @@ type PurgeResponse struct {
 
 func (x *PurgeResponse) Reset() {
 	*x = PurgeResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[21]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +2049,7 @@ func (x *PurgeResponse) String() string {
 func (*PurgeResponse) ProtoMessage() {}
 
 func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[21]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +2062,7 @@ func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeResponse.ProtoReflect.Descriptor instead.
 func (*PurgeResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{21}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PurgeResponse) GetDeletedCount() int64 {
@@ -1968,7 +2092,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[22]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1980,7 +2104,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[22]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1993,7 +2117,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{22}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DescribeRequest) GetSpace() string {
@@ -2025,7 +2149,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[23]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2037,7 +2161,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[23]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2050,7 +2174,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{23}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DescribeResponse) GetCount() int64 {
@@ -2091,7 +2215,7 @@ type ListScopesRequest struct {
 
 func (x *ListScopesRequest) Reset() {
 	*x = ListScopesRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[24]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2103,7 +2227,7 @@ func (x *ListScopesRequest) String() string {
 func (*ListScopesRequest) ProtoMessage() {}
 
 func (x *ListScopesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[24]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2116,7 +2240,7 @@ func (x *ListScopesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListScopesRequest.ProtoReflect.Descriptor instead.
 func (*ListScopesRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{24}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListScopesRequest) GetSpace() string {
@@ -2160,7 +2284,7 @@ type ListScopesResponse struct {
 
 func (x *ListScopesResponse) Reset() {
 	*x = ListScopesResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[25]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2296,7 @@ func (x *ListScopesResponse) String() string {
 func (*ListScopesResponse) ProtoMessage() {}
 
 func (x *ListScopesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[25]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2309,7 @@ func (x *ListScopesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListScopesResponse.ProtoReflect.Descriptor instead.
 func (*ListScopesResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{25}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListScopesResponse) GetScopes() []*ScopeCount {
@@ -2215,7 +2339,7 @@ type ScopeCount struct {
 
 func (x *ScopeCount) Reset() {
 	*x = ScopeCount{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[26]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2227,7 +2351,7 @@ func (x *ScopeCount) String() string {
 func (*ScopeCount) ProtoMessage() {}
 
 func (x *ScopeCount) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[26]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2240,7 +2364,7 @@ func (x *ScopeCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScopeCount.ProtoReflect.Descriptor instead.
 func (*ScopeCount) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{26}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ScopeCount) GetScope() string {
@@ -2274,7 +2398,7 @@ type ListTagsRequest struct {
 
 func (x *ListTagsRequest) Reset() {
 	*x = ListTagsRequest{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[27]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2410,7 @@ func (x *ListTagsRequest) String() string {
 func (*ListTagsRequest) ProtoMessage() {}
 
 func (x *ListTagsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[27]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2423,7 @@ func (x *ListTagsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTagsRequest.ProtoReflect.Descriptor instead.
 func (*ListTagsRequest) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{27}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListTagsRequest) GetSpace() string {
@@ -2343,7 +2467,7 @@ type ListTagsResponse struct {
 
 func (x *ListTagsResponse) Reset() {
 	*x = ListTagsResponse{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[28]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2479,7 @@ func (x *ListTagsResponse) String() string {
 func (*ListTagsResponse) ProtoMessage() {}
 
 func (x *ListTagsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[28]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2492,7 @@ func (x *ListTagsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTagsResponse.ProtoReflect.Descriptor instead.
 func (*ListTagsResponse) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{28}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListTagsResponse) GetTags() []*TagCount {
@@ -2398,7 +2522,7 @@ type TagCount struct {
 
 func (x *TagCount) Reset() {
 	*x = TagCount{}
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[29]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2410,7 +2534,7 @@ func (x *TagCount) String() string {
 func (*TagCount) ProtoMessage() {}
 
 func (x *TagCount) ProtoReflect() protoreflect.Message {
-	mi := &file_memoryd_v1_memory_service_proto_msgTypes[29]
+	mi := &file_memoryd_v1_memory_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2423,7 +2547,7 @@ func (x *TagCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TagCount.ProtoReflect.Descriptor instead.
 func (*TagCount) Descriptor() ([]byte, []int) {
-	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{29}
+	return file_memoryd_v1_memory_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *TagCount) GetTag() string {
@@ -2532,7 +2656,7 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"\x05order\x18\x06 \x01(\x0e2\x15.memoryd.v1.ListOrderR\x05order\"f\n" +
 	"\fListResponse\x12.\n" +
 	"\bmemories\x18\x01 \x03(\v2\x12.memoryd.v1.MemoryR\bmemories\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x94\x05\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf0\x05\n" +
 	"\rSearchRequest\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x16\n" +
@@ -2553,11 +2677,14 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"neighbours\x18\x0f \x01(\x05R\n" +
 	"neighbours\x12\x18\n" +
 	"\aexplain\x18\x10 \x01(\bR\aexplain\x12%\n" +
-	"\x0einclude_hidden\x18\x11 \x01(\bR\rincludeHiddenB\x11\n" +
+	"\x0einclude_hidden\x18\x11 \x01(\bR\rincludeHidden\x12#\n" +
+	"\rmin_relevance\x18\x12 \x01(\x01R\fminRelevance\x12\x1b\n" +
+	"\ttime_zone\x18\x13 \x01(\tR\btimeZone\x12\x18\n" +
+	"\aspeaker\x18\x14 \x01(\tR\aspeakerB\x11\n" +
 	"\x0f_min_similarity\"a\n" +
 	"\x0eSearchResponse\x12#\n" +
 	"\x04hits\x18\x01 \x03(\v2\x0f.memoryd.v1.HitR\x04hits\x12*\n" +
-	"\x04mode\x18\x02 \x01(\x0e2\x16.memoryd.v1.SearchModeR\x04mode\"\xc1\x02\n" +
+	"\x04mode\x18\x02 \x01(\x0e2\x16.memoryd.v1.SearchModeR\x04mode\"\xb7\x03\n" +
 	"\x03Hit\x12*\n" +
 	"\x06memory\x18\x01 \x01(\v2\x12.memoryd.v1.MemoryR\x06memory\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x01R\x05score\x12#\n" +
@@ -2566,11 +2693,18 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"similarity\x88\x01\x01\x123\n" +
 	"\x06shares\x18\x04 \x03(\v2\x1b.memoryd.v1.Hit.SharesEntryR\x06shares\x12*\n" +
 	"\x06before\x18\x05 \x03(\v2\x12.memoryd.v1.MemoryR\x06before\x12(\n" +
-	"\x05after\x18\x06 \x03(\v2\x12.memoryd.v1.MemoryR\x05after\x1a9\n" +
+	"\x05after\x18\x06 \x03(\v2\x12.memoryd.v1.MemoryR\x05after\x12-\n" +
+	"\apassage\x18\a \x01(\v2\x13.memoryd.v1.PassageR\apassage\x12\x1c\n" +
+	"\trelevance\x18\b \x01(\x01R\trelevance\x12'\n" +
+	"\x0fcontent_omitted\x18\t \x01(\bR\x0econtentOmitted\x1a9\n" +
 	"\vSharesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01B\r\n" +
-	"\v_similarity\"F\n" +
+	"\v_similarity\"E\n" +
+	"\aPassage\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\x05R\x05start\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\x05R\x03end\"F\n" +
 	"\x11SearchManyRequest\x121\n" +
 	"\x06search\x18\x01 \x01(\v2\x19.memoryd.v1.SearchRequestR\x06search\"\xb1\x01\n" +
 	"\x12SearchManyResponse\x12\x14\n" +
@@ -2674,7 +2808,7 @@ func file_memoryd_v1_memory_service_proto_rawDescGZIP() []byte {
 }
 
 var file_memoryd_v1_memory_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_memoryd_v1_memory_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_memoryd_v1_memory_service_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_memoryd_v1_memory_service_proto_goTypes = []any{
 	(ListOrder)(0),                // 0: memoryd.v1.ListOrder
 	(SearchMode)(0),               // 1: memoryd.v1.SearchMode
@@ -2694,95 +2828,97 @@ var file_memoryd_v1_memory_service_proto_goTypes = []any{
 	(*SearchRequest)(nil),         // 15: memoryd.v1.SearchRequest
 	(*SearchResponse)(nil),        // 16: memoryd.v1.SearchResponse
 	(*Hit)(nil),                   // 17: memoryd.v1.Hit
-	(*SearchManyRequest)(nil),     // 18: memoryd.v1.SearchManyRequest
-	(*SearchManyResponse)(nil),    // 19: memoryd.v1.SearchManyResponse
-	(*DeleteRequest)(nil),         // 20: memoryd.v1.DeleteRequest
-	(*DeleteResponse)(nil),        // 21: memoryd.v1.DeleteResponse
-	(*PurgeRequest)(nil),          // 22: memoryd.v1.PurgeRequest
-	(*PurgeResponse)(nil),         // 23: memoryd.v1.PurgeResponse
-	(*DescribeRequest)(nil),       // 24: memoryd.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 25: memoryd.v1.DescribeResponse
-	(*ListScopesRequest)(nil),     // 26: memoryd.v1.ListScopesRequest
-	(*ListScopesResponse)(nil),    // 27: memoryd.v1.ListScopesResponse
-	(*ScopeCount)(nil),            // 28: memoryd.v1.ScopeCount
-	(*ListTagsRequest)(nil),       // 29: memoryd.v1.ListTagsRequest
-	(*ListTagsResponse)(nil),      // 30: memoryd.v1.ListTagsResponse
-	(*TagCount)(nil),              // 31: memoryd.v1.TagCount
-	nil,                           // 32: memoryd.v1.Hit.SharesEntry
-	(*Memory)(nil),                // 33: memoryd.v1.Memory
-	(*Rejection)(nil),             // 34: memoryd.v1.Rejection
-	(*Edge)(nil),                  // 35: memoryd.v1.Edge
-	(*fieldmaskpb.FieldMask)(nil), // 36: google.protobuf.FieldMask
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*Filter)(nil),                // 38: memoryd.v1.Filter
-	(*durationpb.Duration)(nil),   // 39: google.protobuf.Duration
+	(*Passage)(nil),               // 18: memoryd.v1.Passage
+	(*SearchManyRequest)(nil),     // 19: memoryd.v1.SearchManyRequest
+	(*SearchManyResponse)(nil),    // 20: memoryd.v1.SearchManyResponse
+	(*DeleteRequest)(nil),         // 21: memoryd.v1.DeleteRequest
+	(*DeleteResponse)(nil),        // 22: memoryd.v1.DeleteResponse
+	(*PurgeRequest)(nil),          // 23: memoryd.v1.PurgeRequest
+	(*PurgeResponse)(nil),         // 24: memoryd.v1.PurgeResponse
+	(*DescribeRequest)(nil),       // 25: memoryd.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 26: memoryd.v1.DescribeResponse
+	(*ListScopesRequest)(nil),     // 27: memoryd.v1.ListScopesRequest
+	(*ListScopesResponse)(nil),    // 28: memoryd.v1.ListScopesResponse
+	(*ScopeCount)(nil),            // 29: memoryd.v1.ScopeCount
+	(*ListTagsRequest)(nil),       // 30: memoryd.v1.ListTagsRequest
+	(*ListTagsResponse)(nil),      // 31: memoryd.v1.ListTagsResponse
+	(*TagCount)(nil),              // 32: memoryd.v1.TagCount
+	nil,                           // 33: memoryd.v1.Hit.SharesEntry
+	(*Memory)(nil),                // 34: memoryd.v1.Memory
+	(*Rejection)(nil),             // 35: memoryd.v1.Rejection
+	(*Edge)(nil),                  // 36: memoryd.v1.Edge
+	(*fieldmaskpb.FieldMask)(nil), // 37: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*Filter)(nil),                // 39: memoryd.v1.Filter
+	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
 }
 var file_memoryd_v1_memory_service_proto_depIdxs = []int32{
-	33, // 0: memoryd.v1.UpsertRequest.memories:type_name -> memoryd.v1.Memory
+	34, // 0: memoryd.v1.UpsertRequest.memories:type_name -> memoryd.v1.Memory
 	3,  // 1: memoryd.v1.UpsertRequest.dedupe:type_name -> memoryd.v1.Dedupe
-	34, // 2: memoryd.v1.UpsertResponse.rejections:type_name -> memoryd.v1.Rejection
+	35, // 2: memoryd.v1.UpsertResponse.rejections:type_name -> memoryd.v1.Rejection
 	6,  // 3: memoryd.v1.CommitRequest.mutations:type_name -> memoryd.v1.Mutation
 	3,  // 4: memoryd.v1.CommitRequest.dedupe:type_name -> memoryd.v1.Dedupe
-	33, // 5: memoryd.v1.Mutation.put:type_name -> memoryd.v1.Memory
+	34, // 5: memoryd.v1.Mutation.put:type_name -> memoryd.v1.Memory
 	9,  // 6: memoryd.v1.Mutation.patch:type_name -> memoryd.v1.Patch
 	7,  // 7: memoryd.v1.Mutation.supersede:type_name -> memoryd.v1.Supersede
 	8,  // 8: memoryd.v1.Mutation.revert:type_name -> memoryd.v1.Revert
-	35, // 9: memoryd.v1.Mutation.link:type_name -> memoryd.v1.Edge
-	35, // 10: memoryd.v1.Mutation.unlink:type_name -> memoryd.v1.Edge
-	33, // 11: memoryd.v1.Supersede.memory:type_name -> memoryd.v1.Memory
-	33, // 12: memoryd.v1.Patch.memory:type_name -> memoryd.v1.Memory
-	36, // 13: memoryd.v1.Patch.update_mask:type_name -> google.protobuf.FieldMask
-	37, // 14: memoryd.v1.GetRequest.as_of_time:type_name -> google.protobuf.Timestamp
-	33, // 15: memoryd.v1.GetResponse.memories:type_name -> memoryd.v1.Memory
-	38, // 16: memoryd.v1.ListRequest.filter:type_name -> memoryd.v1.Filter
+	36, // 9: memoryd.v1.Mutation.link:type_name -> memoryd.v1.Edge
+	36, // 10: memoryd.v1.Mutation.unlink:type_name -> memoryd.v1.Edge
+	34, // 11: memoryd.v1.Supersede.memory:type_name -> memoryd.v1.Memory
+	34, // 12: memoryd.v1.Patch.memory:type_name -> memoryd.v1.Memory
+	37, // 13: memoryd.v1.Patch.update_mask:type_name -> google.protobuf.FieldMask
+	38, // 14: memoryd.v1.GetRequest.as_of_time:type_name -> google.protobuf.Timestamp
+	34, // 15: memoryd.v1.GetResponse.memories:type_name -> memoryd.v1.Memory
+	39, // 16: memoryd.v1.ListRequest.filter:type_name -> memoryd.v1.Filter
 	0,  // 17: memoryd.v1.ListRequest.order:type_name -> memoryd.v1.ListOrder
-	33, // 18: memoryd.v1.ListResponse.memories:type_name -> memoryd.v1.Memory
-	38, // 19: memoryd.v1.SearchRequest.filter:type_name -> memoryd.v1.Filter
+	34, // 18: memoryd.v1.ListResponse.memories:type_name -> memoryd.v1.Memory
+	39, // 19: memoryd.v1.SearchRequest.filter:type_name -> memoryd.v1.Filter
 	1,  // 20: memoryd.v1.SearchRequest.mode:type_name -> memoryd.v1.SearchMode
-	37, // 21: memoryd.v1.SearchRequest.time:type_name -> google.protobuf.Timestamp
-	39, // 22: memoryd.v1.SearchRequest.recency_half_life:type_name -> google.protobuf.Duration
+	38, // 21: memoryd.v1.SearchRequest.time:type_name -> google.protobuf.Timestamp
+	40, // 22: memoryd.v1.SearchRequest.recency_half_life:type_name -> google.protobuf.Duration
 	17, // 23: memoryd.v1.SearchResponse.hits:type_name -> memoryd.v1.Hit
 	1,  // 24: memoryd.v1.SearchResponse.mode:type_name -> memoryd.v1.SearchMode
-	33, // 25: memoryd.v1.Hit.memory:type_name -> memoryd.v1.Memory
-	32, // 26: memoryd.v1.Hit.shares:type_name -> memoryd.v1.Hit.SharesEntry
-	33, // 27: memoryd.v1.Hit.before:type_name -> memoryd.v1.Memory
-	33, // 28: memoryd.v1.Hit.after:type_name -> memoryd.v1.Memory
-	15, // 29: memoryd.v1.SearchManyRequest.search:type_name -> memoryd.v1.SearchRequest
-	16, // 30: memoryd.v1.SearchManyResponse.page:type_name -> memoryd.v1.SearchResponse
-	34, // 31: memoryd.v1.SearchManyResponse.rejection:type_name -> memoryd.v1.Rejection
-	38, // 32: memoryd.v1.PurgeRequest.filter:type_name -> memoryd.v1.Filter
-	38, // 33: memoryd.v1.DescribeRequest.filter:type_name -> memoryd.v1.Filter
-	37, // 34: memoryd.v1.DescribeResponse.oldest_time:type_name -> google.protobuf.Timestamp
-	37, // 35: memoryd.v1.DescribeResponse.newest_time:type_name -> google.protobuf.Timestamp
-	28, // 36: memoryd.v1.ListScopesResponse.scopes:type_name -> memoryd.v1.ScopeCount
-	31, // 37: memoryd.v1.ListTagsResponse.tags:type_name -> memoryd.v1.TagCount
-	2,  // 38: memoryd.v1.MemoryService.Upsert:input_type -> memoryd.v1.UpsertRequest
-	5,  // 39: memoryd.v1.MemoryService.Commit:input_type -> memoryd.v1.CommitRequest
-	11, // 40: memoryd.v1.MemoryService.Get:input_type -> memoryd.v1.GetRequest
-	13, // 41: memoryd.v1.MemoryService.List:input_type -> memoryd.v1.ListRequest
-	15, // 42: memoryd.v1.MemoryService.Search:input_type -> memoryd.v1.SearchRequest
-	18, // 43: memoryd.v1.MemoryService.SearchMany:input_type -> memoryd.v1.SearchManyRequest
-	20, // 44: memoryd.v1.MemoryService.Delete:input_type -> memoryd.v1.DeleteRequest
-	22, // 45: memoryd.v1.MemoryService.Purge:input_type -> memoryd.v1.PurgeRequest
-	24, // 46: memoryd.v1.MemoryService.Describe:input_type -> memoryd.v1.DescribeRequest
-	26, // 47: memoryd.v1.MemoryService.ListScopes:input_type -> memoryd.v1.ListScopesRequest
-	29, // 48: memoryd.v1.MemoryService.ListTags:input_type -> memoryd.v1.ListTagsRequest
-	4,  // 49: memoryd.v1.MemoryService.Upsert:output_type -> memoryd.v1.UpsertResponse
-	10, // 50: memoryd.v1.MemoryService.Commit:output_type -> memoryd.v1.CommitResponse
-	12, // 51: memoryd.v1.MemoryService.Get:output_type -> memoryd.v1.GetResponse
-	14, // 52: memoryd.v1.MemoryService.List:output_type -> memoryd.v1.ListResponse
-	16, // 53: memoryd.v1.MemoryService.Search:output_type -> memoryd.v1.SearchResponse
-	19, // 54: memoryd.v1.MemoryService.SearchMany:output_type -> memoryd.v1.SearchManyResponse
-	21, // 55: memoryd.v1.MemoryService.Delete:output_type -> memoryd.v1.DeleteResponse
-	23, // 56: memoryd.v1.MemoryService.Purge:output_type -> memoryd.v1.PurgeResponse
-	25, // 57: memoryd.v1.MemoryService.Describe:output_type -> memoryd.v1.DescribeResponse
-	27, // 58: memoryd.v1.MemoryService.ListScopes:output_type -> memoryd.v1.ListScopesResponse
-	30, // 59: memoryd.v1.MemoryService.ListTags:output_type -> memoryd.v1.ListTagsResponse
-	49, // [49:60] is the sub-list for method output_type
-	38, // [38:49] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	34, // 25: memoryd.v1.Hit.memory:type_name -> memoryd.v1.Memory
+	33, // 26: memoryd.v1.Hit.shares:type_name -> memoryd.v1.Hit.SharesEntry
+	34, // 27: memoryd.v1.Hit.before:type_name -> memoryd.v1.Memory
+	34, // 28: memoryd.v1.Hit.after:type_name -> memoryd.v1.Memory
+	18, // 29: memoryd.v1.Hit.passage:type_name -> memoryd.v1.Passage
+	15, // 30: memoryd.v1.SearchManyRequest.search:type_name -> memoryd.v1.SearchRequest
+	16, // 31: memoryd.v1.SearchManyResponse.page:type_name -> memoryd.v1.SearchResponse
+	35, // 32: memoryd.v1.SearchManyResponse.rejection:type_name -> memoryd.v1.Rejection
+	39, // 33: memoryd.v1.PurgeRequest.filter:type_name -> memoryd.v1.Filter
+	39, // 34: memoryd.v1.DescribeRequest.filter:type_name -> memoryd.v1.Filter
+	38, // 35: memoryd.v1.DescribeResponse.oldest_time:type_name -> google.protobuf.Timestamp
+	38, // 36: memoryd.v1.DescribeResponse.newest_time:type_name -> google.protobuf.Timestamp
+	29, // 37: memoryd.v1.ListScopesResponse.scopes:type_name -> memoryd.v1.ScopeCount
+	32, // 38: memoryd.v1.ListTagsResponse.tags:type_name -> memoryd.v1.TagCount
+	2,  // 39: memoryd.v1.MemoryService.Upsert:input_type -> memoryd.v1.UpsertRequest
+	5,  // 40: memoryd.v1.MemoryService.Commit:input_type -> memoryd.v1.CommitRequest
+	11, // 41: memoryd.v1.MemoryService.Get:input_type -> memoryd.v1.GetRequest
+	13, // 42: memoryd.v1.MemoryService.List:input_type -> memoryd.v1.ListRequest
+	15, // 43: memoryd.v1.MemoryService.Search:input_type -> memoryd.v1.SearchRequest
+	19, // 44: memoryd.v1.MemoryService.SearchMany:input_type -> memoryd.v1.SearchManyRequest
+	21, // 45: memoryd.v1.MemoryService.Delete:input_type -> memoryd.v1.DeleteRequest
+	23, // 46: memoryd.v1.MemoryService.Purge:input_type -> memoryd.v1.PurgeRequest
+	25, // 47: memoryd.v1.MemoryService.Describe:input_type -> memoryd.v1.DescribeRequest
+	27, // 48: memoryd.v1.MemoryService.ListScopes:input_type -> memoryd.v1.ListScopesRequest
+	30, // 49: memoryd.v1.MemoryService.ListTags:input_type -> memoryd.v1.ListTagsRequest
+	4,  // 50: memoryd.v1.MemoryService.Upsert:output_type -> memoryd.v1.UpsertResponse
+	10, // 51: memoryd.v1.MemoryService.Commit:output_type -> memoryd.v1.CommitResponse
+	12, // 52: memoryd.v1.MemoryService.Get:output_type -> memoryd.v1.GetResponse
+	14, // 53: memoryd.v1.MemoryService.List:output_type -> memoryd.v1.ListResponse
+	16, // 54: memoryd.v1.MemoryService.Search:output_type -> memoryd.v1.SearchResponse
+	20, // 55: memoryd.v1.MemoryService.SearchMany:output_type -> memoryd.v1.SearchManyResponse
+	22, // 56: memoryd.v1.MemoryService.Delete:output_type -> memoryd.v1.DeleteResponse
+	24, // 57: memoryd.v1.MemoryService.Purge:output_type -> memoryd.v1.PurgeResponse
+	26, // 58: memoryd.v1.MemoryService.Describe:output_type -> memoryd.v1.DescribeResponse
+	28, // 59: memoryd.v1.MemoryService.ListScopes:output_type -> memoryd.v1.ListScopesResponse
+	31, // 60: memoryd.v1.MemoryService.ListTags:output_type -> memoryd.v1.ListTagsResponse
+	50, // [50:61] is the sub-list for method output_type
+	39, // [39:50] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_memoryd_v1_memory_service_proto_init() }
@@ -2812,7 +2948,7 @@ func file_memoryd_v1_memory_service_proto_init() {
 	}
 	file_memoryd_v1_memory_service_proto_msgTypes[13].OneofWrappers = []any{}
 	file_memoryd_v1_memory_service_proto_msgTypes[15].OneofWrappers = []any{}
-	file_memoryd_v1_memory_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_memoryd_v1_memory_service_proto_msgTypes[18].OneofWrappers = []any{
 		(*SearchManyResponse_Page)(nil),
 		(*SearchManyResponse_Rejection)(nil),
 	}
@@ -2822,7 +2958,7 @@ func file_memoryd_v1_memory_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_memoryd_v1_memory_service_proto_rawDesc), len(file_memoryd_v1_memory_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

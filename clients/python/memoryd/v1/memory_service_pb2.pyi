@@ -561,6 +561,9 @@ class SearchRequest(google.protobuf.message.Message):
     NEIGHBOURS_FIELD_NUMBER: builtins.int
     EXPLAIN_FIELD_NUMBER: builtins.int
     INCLUDE_HIDDEN_FIELD_NUMBER: builtins.int
+    MIN_RELEVANCE_FIELD_NUMBER: builtins.int
+    TIME_ZONE_FIELD_NUMBER: builtins.int
+    SPEAKER_FIELD_NUMBER: builtins.int
     space: builtins.str
     """The space to search."""
     query: builtins.str
@@ -584,8 +587,9 @@ class SearchRequest(google.protobuf.message.Message):
     match is worth.
     """
     max_characters: builtins.int
-    """Caps the characters of all content returned. No text is cut: a hit that does not fit is left
-    out, and neighbours get the room that hits leave. No cap when 0.
+    """Caps the characters of all content returned. No content is cut: a hit that does not fit comes
+    with its passage in place of its content, and is left out if that does not fit either.
+    Neighbours get the room that hits leave. No cap when 0.
     """
     neighbours: builtins.int
     """Return up to this many thread mates on each side of each hit. They obey the filter."""
@@ -593,6 +597,18 @@ class SearchRequest(google.protobuf.message.Message):
     """Return each signal's share of each score."""
     include_hidden: builtins.bool
     """Search forgotten and superseded memories too."""
+    min_relevance: builtins.float
+    """Leaves out hits whose relevance is lower. From 0 to 1. At 0.2, a question on a subject that was
+    never stored gets nothing.
+    """
+    time_zone: builtins.str
+    """Where "yesterday" and other dates in the query are meant: an IANA name such as
+    "Europe/Paris", or an offset such as "-07:00". UTC when empty.
+    """
+    speaker: builtins.str
+    """The source that "I" and "my" in the query mean. When empty, the sources "user" and "human".
+    "You" means the source "assistant".
+    """
     @property
     def vector(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Computed from the query when empty and the space has an embedder."""
@@ -629,9 +645,12 @@ class SearchRequest(google.protobuf.message.Message):
         neighbours: builtins.int = ...,
         explain: builtins.bool = ...,
         include_hidden: builtins.bool = ...,
+        min_relevance: builtins.float = ...,
+        time_zone: builtins.str = ...,
+        speaker: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "filter", b"filter", "min_similarity", b"min_similarity", "recency_half_life", b"recency_half_life", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "diversity", b"diversity", "explain", b"explain", "filter", b"filter", "importance_weight", b"importance_weight", "include_hidden", b"include_hidden", "limit", b"limit", "max_characters", b"max_characters", "min_similarity", b"min_similarity", "mode", b"mode", "neighbours", b"neighbours", "query", b"query", "recency_half_life", b"recency_half_life", "recency_weight", b"recency_weight", "space", b"space", "time", b"time", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_min_similarity", b"_min_similarity", "diversity", b"diversity", "explain", b"explain", "filter", b"filter", "importance_weight", b"importance_weight", "include_hidden", b"include_hidden", "limit", b"limit", "max_characters", b"max_characters", "min_relevance", b"min_relevance", "min_similarity", b"min_similarity", "mode", b"mode", "neighbours", b"neighbours", "query", b"query", "recency_half_life", b"recency_half_life", "recency_weight", b"recency_weight", "space", b"space", "speaker", b"speaker", "time", b"time", "time_zone", b"time_zone", "vector", b"vector", "with_vectors", b"with_vectors"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_min_similarity", b"_min_similarity"]) -> typing.Literal["min_similarity"] | None: ...
 
 global___SearchRequest = SearchRequest
@@ -688,10 +707,21 @@ class Hit(google.protobuf.message.Message):
     SHARES_FIELD_NUMBER: builtins.int
     BEFORE_FIELD_NUMBER: builtins.int
     AFTER_FIELD_NUMBER: builtins.int
+    PASSAGE_FIELD_NUMBER: builtins.int
+    RELEVANCE_FIELD_NUMBER: builtins.int
+    CONTENT_OMITTED_FIELD_NUMBER: builtins.int
     score: builtins.float
     """Higher is better. Outside vector mode it compares only within one search."""
     similarity: builtins.float
     """Cosine similarity to the query, where both have a vector."""
+    relevance: builtins.float
+    """From 0 to 1: how likely the hit is to bear on the query. Unlike the score, it compares across
+    searches and spaces.
+    """
+    content_omitted: builtins.bool
+    """The memory comes without its content, for which max_characters had room only as a passage.
+    Get the memory before you write it back.
+    """
     @property
     def memory(self) -> memoryd.v1.memory_pb2.Memory:
         """As it is stored."""
@@ -708,6 +738,10 @@ class Hit(google.protobuf.message.Message):
     def after(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
         """The neighbours that come after it."""
 
+    @property
+    def passage(self) -> global___Passage:
+        """The part of the content that matched. All of a short memory."""
+
     def __init__(
         self,
         *,
@@ -717,12 +751,41 @@ class Hit(google.protobuf.message.Message):
         shares: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         before: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
         after: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
+        passage: global___Passage | None = ...,
+        relevance: builtins.float = ...,
+        content_omitted: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_similarity", b"_similarity", "memory", b"memory", "similarity", b"similarity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_similarity", b"_similarity", "after", b"after", "before", b"before", "memory", b"memory", "score", b"score", "shares", b"shares", "similarity", b"similarity"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_similarity", b"_similarity", "memory", b"memory", "passage", b"passage", "similarity", b"similarity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_similarity", b"_similarity", "after", b"after", "before", b"before", "content_omitted", b"content_omitted", "memory", b"memory", "passage", b"passage", "relevance", b"relevance", "score", b"score", "shares", b"shares", "similarity", b"similarity"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_similarity", b"_similarity"]) -> typing.Literal["similarity"] | None: ...
 
 global___Hit = Hit
+
+@typing.final
+class Passage(google.protobuf.message.Message):
+    """Part of a memory's content."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """The text from start to end."""
+    start: builtins.int
+    """Where it starts in the content, in Unicode code points from 0."""
+    end: builtins.int
+    """The position after its last code point."""
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        start: builtins.int = ...,
+        end: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["end", b"end", "start", b"start", "text", b"text"]) -> None: ...
+
+global___Passage = Passage
 
 @typing.final
 class SearchManyRequest(google.protobuf.message.Message):
