@@ -15,7 +15,8 @@ from memoryd_server.errors import SetupError
 # Each module's commands, so that a run loads and builds only its own.
 COMMANDS = {
     "serve": ("serve",),
-    "memories": ("add", "search", "get", "list", "delete", "purge", "count", "scopes", "tags"),
+    "memories": ("add", "get", "list", "delete", "purge", "count", "scopes", "tags"),
+    "search": ("search",),
     "history": ("history", "revert", "supersede", "forget", "recover", "watch"),
     "graph": ("link", "unlink", "graph"),
     "upkeep": ("touch", "feedback", "policy", "upkeep"),
