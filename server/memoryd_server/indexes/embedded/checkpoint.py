@@ -7,21 +7,20 @@ power cut tears fails its checksum, and the space is built again.
 import math
 import secrets
 import struct
-import unicodedata
 
 import msgspec
 import numpy as np
-import Stemmer
 import xxhash
 from msgspec import Struct
 
+from memoryd_server.analysis.version import ANALYSIS
 from memoryd_server.indexes.embedded.folders import SpaceFolder
 from memoryd_server.indexes.embedded.parts import Arrays, Part, checksums
 from memoryd_server.indexes.embedded.scan import Scan
 from memoryd_server.indexes.embedded.table import Table
 from memoryd_server.indexes.embedded.vectors import Vectors
 
-# Raise it for any change to the files, or to how `analysis` turns memories into hashes and numbers.
+# Raise it for any change to the files.
 FORMAT_VERSION = 1
 MANIFEST = "manifest"
 # It is there for as long as the folder may hold something that the manifest says is gone.
@@ -29,7 +28,6 @@ _UNSWEPT = "unswept"
 _MAGIC = b"memoryd index\n"
 # The magic, the format version and the checksum of the rest.
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sIQ")
-_ANALYSIS = f"Snowball {Stemmer.version()}, Unicode {unicodedata.unidata_version}"
 
 
 class Unfit(Exception):
@@ -54,7 +52,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     store: str
     number: int
     tenant: str
-    analysis: str = _ANALYSIS
+    analysis: str = ANALYSIS
     position: int
     # The highest revision that any row comes from, and what the store's witness said of it.
     reach: int
@@ -121,7 +119,7 @@ def read_manifest(folder: SpaceFolder, store: str) -> Manifest:
         raise Unfit("its manifest is damaged") from error
     if (manifest.store, manifest.number) != (store, folder.number):
         raise Unfit("it is of another store or space")
-    if manifest.analysis != _ANALYSIS:
+    if manifest.analysis != ANALYSIS:
         raise Unfit(f"its words were cut with {manifest.analysis}")
     return manifest
 

@@ -12,6 +12,7 @@ import xxhash
 from msgspec import Struct
 from msgspec.structs import replace
 
+from memoryd_server.analysis.version import ANALYSIS
 from memoryd_server.errors import Unavailable
 from memoryd_server.indexes.qdrant.backend import (
     Backend,
@@ -80,7 +81,8 @@ class Generations:
     def __init__(self, backend: Backend, store_identity: str) -> None:
         self._backend = backend
         # Another store's collection, even if it is restored under our name, holds no head of ours.
-        self._heads = xxhash.xxh3_64_intdigest(store_identity.encode())
+        # Nor does one that another analysis filled, so its spaces are built again and then swept.
+        self._heads = xxhash.xxh3_64_intdigest(f"{store_identity} {ANALYSIS}".encode())
 
     def read(self, number: int, size: int) -> Generation | None:
         head = self._head(number, size)
