@@ -34,9 +34,13 @@ class Failure(Exception):
 class Unavailable(Failure):
     """A backend fault that may pass."""
 
-    def __init__(self, message: str, *, maybe_applied: bool = False) -> None:
+    def __init__(
+        self, message: str, *, maybe_applied: bool = False, retry_after: float = 0
+    ) -> None:
         super().__init__(error_pb2.ERROR_REASON_BACKEND_UNAVAILABLE, message)
         self.maybe_applied = maybe_applied
+        # How many seconds the backend asked to be left alone.
+        self.retry_after = retry_after
 
 
 class SetupError(Exception):

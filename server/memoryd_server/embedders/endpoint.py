@@ -10,20 +10,18 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 import httpx
-import tenacity
 
 from memoryd.v1 import error_pb2
+from memoryd_server import retries
 from memoryd_server.errors import Failure, SetupError, Unavailable
 
-_ATTEMPTS = 5
-# No retry starts later than this after the first attempt.
-_PATIENCE_SECONDS = 30
 # A mistaken Retry-After must not disable the embedder until a restart.
 _LONGEST_PAUSE_SECONDS = 3600
-_TIMEOUT = httpx.Timeout(60, connect=5)
-_BACKOFF = tenacity.wait_random_exponential(multiplier=0.5, max=8)
+_ANSWER_SECONDS, _CONNECT_SECONDS = 60, 5
+_BACKOFF = retries.Backoff((0.5, 1, 2, 4), seconds=30)
 _ADVICE = {
     400: "check the model's name, and that it takes inputs of this length",
     401: "check the API key",
@@ -43,28 +41,25 @@ class Endpoint:
         if api_key and not re.fullmatch(r"[!-~]+", api_key):
             raise SetupError("The embedder's API key must be ASCII, with no space or line break.")
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self._client = httpx.Client(headers=headers, timeout=_TIMEOUT)
+        self._client = httpx.Client(headers=headers)
         # Retry-After binds every caller, and outlasts the call that received it.
         self._paused_until = -math.inf
 
     def post(self, request: Mapping[str, object]) -> bytes:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
-            wait=lambda state: max(self._pause_left(), 0) + _BACKOFF(state),
-            stop=tenacity.stop_after_attempt(_ATTEMPTS)
-            | tenacity.stop_before_delay(_PATIENCE_SECONDS),
-            reraise=True,
-        )
-        return retrying(self._attempt, request)
+        return retries.run(partial(self._attempt, request), _BACKOFF)
 
     def close(self) -> None:
         self._client.close()
 
     def _attempt(self, request: Mapping[str, object]) -> bytes:
         if (left := self._pause_left()) > 0:
-            raise Unavailable(f"the embedding service asked for a pause; retry in {left:.0f} s")
+            message = f"the embedding service asked for a pause; retry in {left:.0f} s"
+            raise Unavailable(message, retry_after=left)
+        if not (seconds := min(retries.seconds_left(), _ANSWER_SECONDS)):
+            raise Unavailable("the call ended before the embedding service had answered")
+        timeout = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
-            response = self._client.post(self._url, json=request)
+            response = self._client.post(self._url, json=request, timeout=timeout)
         except httpx.RequestError as error:
             kind = type(error).__name__
             raise Unavailable(f"the embedding service did not answer ({kind})") from None
@@ -76,7 +71,8 @@ class Endpoint:
         if status >= 500 or (status in (408, 429) and not out_of_quota):
             pause = min(_retry_after(response), _LONGEST_PAUSE_SECONDS)
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
-            raise Unavailable(f"the embedding service is busy or down (HTTP {status})")
+            message = f"the embedding service is busy or down (HTTP {status})"
+            raise Unavailable(message, retry_after=max(self._pause_left(), 0))
         raise unusable(
             f"refused with HTTP {status}: {_ADVICE.get(status, 'check its URL and log')}"
         )

@@ -1,20 +1,17 @@
 """Repeats work that a passing fault stopped, where that is safe and there is time."""
 
-import random
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from memoryd_server.errors import Unavailable
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
+from memoryd_server.retries import Backoff, Budget
 
 T = TypeVar("T")
 
-_WAITS = (0.01, 0.05, 0.2, 0.5)
 # A backend that takes long to fail is down, and the caller should hear of it.
-_MOST_SECONDS = 3
+_BACKOFF = Backoff((0.01, 0.05, 0.2, 0.5), seconds=3)
 
 
 class Retry:
@@ -37,15 +34,10 @@ class Retry:
 
 
 def _attempt(call: Call, work: Callable[[], T]) -> T:
-    give_up_at = time.monotonic() + _MOST_SECONDS
-    for longest in _WAITS:
-        try:
-            return work()
-        except Unavailable as failure:
-            wait = random.uniform(longest / 2, longest)
-            left = min(call.context.time_remaining(), give_up_at - time.monotonic())
-            if failure.maybe_applied or wait >= left or not call.context.is_active():
-                raise
+    def seconds_left() -> float:
+        return call.context.time_remaining() if call.context.is_active() else 0
+
+    def count() -> None:
         call.notes["retries"] = call.notes.get("retries", 0) + 1
-        time.sleep(wait)
-    return work()
+
+    return Budget(seconds_left, count).run(work, _BACKOFF)
