@@ -9,6 +9,8 @@ CALLS = 512
 # So many tenants can be at those limits together.
 BUSY_TENANTS = 4
 REFLECTIONS = 64
+# Of a tenant's answers that wait for their readers, beside the newest.
+UNREAD_BYTES = 8 * 1024 * MIB
 # Of one server process.
 CONNECTIONS = 16_384
 SPACES = 100_000

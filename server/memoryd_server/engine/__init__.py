@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from memoryd_server.engine.answers import Answers
 from memoryd_server.engine.artifacts import Artifacts
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.follower import Follower
@@ -48,7 +49,8 @@ class Engine:
         self.ledger = Ledger(store, self.follower)
         embedding, quota = Embedding(embedder), Quota(settings.tenant_quota_mib)
         self.writes = Writes(store, self.follower, self.ledger, quota, embedding)
-        self.reads = Reads(store, self.follower)
+        self.answers = Answers(settings.data)
+        self.reads = Reads(store, self.follower, self.answers)
         self.listing = Listing(store, self.follower)
         self.tallies = Tallies(store)
         self.search = Search(store, self.follower, embedding, store.local and bool(index.residence))
@@ -58,7 +60,7 @@ class Engine:
         self.verification = Verification(store, self.follower)
         self.history = History(store)
         self.watches = Watches(store, self.ledger.bell)
-        self.graph = Graph(store)
+        self.graph = Graph(store, self.answers)
         self.usage = Usage(store, self.ledger, quota)
         self.upkeep = Upkeep(store, self.ledger)
         self.artifacts = Artifacts(store, self.ledger, quota, settings.data)

@@ -1,7 +1,7 @@
 """Reads the edges among memories, and walks along them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from memoryd.v1 import graph_service_pb2 as pb
@@ -9,9 +9,11 @@ from memoryd.v1.memory_pb2 import Edge
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine import matches, paging
-from memoryd_server.engine.names import find_space, live_by_ids
+from memoryd_server.engine.answers import Answers
+from memoryd_server.engine.names import find_space
 from memoryd_server.errors import check_count, invalid
-from memoryd_server.model.batches import by_bytes
+from memoryd_server.model import times
+from memoryd_server.model.batches import at_least_one, by_bytes
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
 from memoryd_server.model.records import Record, Space
@@ -27,40 +29,43 @@ def live_links(reader: Reader, space: Space, now: int) -> Iterator[Link]:
     return (link for link in links if link.from_key not in expired and link.to_key not in expired)
 
 
-def _all_links(caller: Caller, reader: Reader, space: Space, now: int) -> list[Link]:
-    links = list(caller.attending(live_links(reader, space, now)))
-    if caller.reach.whole:
-        return links
-    ends = sorted({key for link in links for key in (link.from_key, link.to_key)})
-    own = {record.key for record in caller.own(reader.by_keys(space, ends))}
-    return [link for link in links if link.from_key in own and link.to_key in own]
+def _live_keys(caller: Caller, records: Iterable[Record], now: int) -> dict[str, int]:
+    return {r.memory.id: r.key for r in caller.own(records) if not times.expired(r.memory, now)}
+
+
+def _among(caller: Caller, reader: Reader, request: pb.ListEdgesRequest) -> Iterator[Link]:
+    """In order of name. Only the ids of their ends are all in RAM at once."""
+    space, now = find_space(reader, request.space), time.time_ns()
+    if space is None:
+        return
+    if request.everything:
+        keys = {}
+        for link in caller.attending(live_links(reader, space, now)):
+            keys[link.from_id], keys[link.to_id] = link.from_key, link.to_key
+        if not caller.reach.whole:
+            keys = _live_keys(caller, reader.by_keys(space, sorted(keys.values())), now)
+    else:
+        keys = _live_keys(caller, reader.by_ids(space, list(set(request.ids))), now)
+    ends, sources = set(keys.values()), map(keys.__getitem__, sorted(keys))
+    while some := list(islice(sources, _READ_AT_ONCE)):
+        caller.check()
+        links = (link for link in reader.links(space).leaving(some) if link.to_key in ends)
+        yield from sorted(links, key=lambda link: link.name)
 
 
 class Graph:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, answers: Answers) -> None:
         self._store = store
+        self._answers = answers
 
     def edges(self, caller: Caller, request: pb.ListEdgesRequest) -> Iterator[pb.ListEdgesResponse]:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         if request.everything and request.ids:
             raise invalid("ids", "must be empty when everything is set")
-        links: list[Link] = []
         with self._store.read(caller.tenant) as reader:
-            space, now = find_space(reader, request.space), time.time_ns()
-            if space and request.everything:
-                links = _all_links(caller, reader, space, now)
-            elif space:
-                keys = {
-                    record.key
-                    for record in live_by_ids(caller, reader, space, request.ids, now).values()
-                }
-                links = [
-                    link for link in reader.links(space).leaving(list(keys)) if link.to_key in keys
-                ]
-        links.sort(key=lambda link: link.name)
-        batches = by_bytes((link.edge for link in links), Edge.ByteSize)
-        for batch in batches if links else [[]]:
-            yield pb.ListEdgesResponse(edges=batch)
+            edges = (link.edge for link in _among(caller, reader, request))
+            batches = at_least_one(by_bytes(edges, Edge.ByteSize))
+            return self._answers.hold(caller, (pb.ListEdgesResponse(edges=b) for b in batches))
 
     def traverse(
         self, caller: Caller, request: pb.TraverseRequest
@@ -77,29 +82,30 @@ class Graph:
         )
         with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
-            walk = _walk(reader, space, selector, request) if space else ()
-            nodes, truncated = paging.first_page(walk, limit)
-        for batch in list(by_bytes(nodes, pb.Node.ByteSize)) or [[]]:
-            yield pb.TraverseResponse(nodes=batch, truncated=truncated)
+            walk = _walk(reader, space, selector, request) if space else iter(())
+            batches = at_least_one(by_bytes(islice(walk, limit), pb.Node.ByteSize))
+            pages = self._answers.hold(caller, (pb.TraverseResponse(nodes=b) for b in batches))
+            truncated = next(walk, None) is not None
+        for page in pages:
+            page.truncated = truncated
+            yield page
 
 
 def _walk(
     reader: Reader, space: Space, selector: Selector, request: pb.TraverseRequest
 ) -> Iterator[pb.Node]:
-    starts = live_by_ids(selector.caller, reader, space, request.ids, selector.now)
-    level = selector.passing([starts[id_] for id_ in dict.fromkeys(request.ids) if id_ in starts])
-    seen = {record.key for record in starts.values()}
-    yield from (_node(record, 0, None) for record in level)
-    keys = [record.key for record in level]
+    keys, ids = [], list(dict.fromkeys(request.ids))
+    for record in matches.checked(selector, matches.in_order_of_ids(reader, space, ids)):
+        keys.append(record.key)
+        yield _node(record, 0, None)
+    seen = set(keys)
     for depth in range(1, (request.depth or 1) + 1):
         steps = chain.from_iterable(_steps(reader, space, key, request, seen) for key in keys)
         keys = []
         while some := dict(islice(steps, _READ_AT_ONCE)):
-            found = {r.key: r for r in matches.passing(reader, space, selector, list(some))}
-            for key, link in some.items():
-                if key in found:
-                    keys.append(key)
-                    yield _node(found[key], depth, link)
+            for record in matches.checked(selector, matches.in_order(reader, space, list(some))):
+                keys.append(record.key)
+                yield _node(record, depth, some[record.key])
 
 
 def _steps(

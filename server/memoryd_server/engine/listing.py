@@ -18,7 +18,6 @@ from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Place, Reader, Store
 
 _SPARE_CANDIDATES = 100
-_READ_AT_ONCE = 64
 _MOST_SORTED = 2000
 
 
@@ -95,7 +94,7 @@ class Listing:
                 places = sorted(
                     (p for p in map(place, found) if not after or p < after), reverse=True
                 )
-                records = _in_order(reader, latest, [key for _, key in places])
+                records = matches.in_order(reader, latest, [key for _, key in places])
             shown = (Record(r.key, paging.shown(r.memory, request.with_vectors)) for r in records)
             page, more = paging.first_page(shown, size, lambda record: record.memory.ByteSize())
         response = pb.ListResponse(memories=[record.memory for record in page])
@@ -119,14 +118,8 @@ def _down_to(
         if (edge is None or place.created > edge)
         and (start is None or (-place.created, place.id) > start)
     )
-    newer = _in_order(reader, space, [key for _, _, key in order])
+    newer = matches.in_order(reader, space, [key for _, _, key in order])
     if edge is None:
         return newer
     rest = reader.newest(space, after if after and after.created == edge else Place(edge, ""))
     return chain(newer, takewhile(lambda record: times.created(record.memory) == edge, rest))
-
-
-def _in_order(reader: Reader, space: Space, keys: Sequence[int]) -> Iterator[Record]:
-    for start in range(0, len(keys), _READ_AT_ONCE):
-        some = keys[start : start + _READ_AT_ONCE]
-        yield from map({r.key: r for r in reader.by_keys(space, some)}.__getitem__, some)

@@ -12,11 +12,12 @@ from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
 from memoryd_server.engine import history, matches, paging
+from memoryd_server.engine.answers import Answers
 from memoryd_server.engine.follower import Follower, changed_since
 from memoryd_server.engine.names import find_space
 from memoryd_server.errors import check_count, invalid
 from memoryd_server.model import times
-from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.batches import at_least_one, by_bytes
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.model.scopes import EVERYWHERE, Subtrees
@@ -29,28 +30,17 @@ def live_count(reader: Reader, space: Space, now: int, reach: Subtrees = EVERYWH
 
 
 class Reads:
-    def __init__(self, store: Store, follower: Follower) -> None:
+    def __init__(self, store: Store, follower: Follower, answers: Answers) -> None:
         self._store = store
         self._follower = follower
+        self._answers = answers
 
     def get(self, caller: Caller, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
-        ids, now = list(dict.fromkeys(request.ids)), time.time_ns()
         with self._store.read(caller.tenant) as reader:
-            space, (revision, moment) = find_space(reader, request.space), _as_of(reader, request)
-            found = {}
-            for record in caller.own(reader.by_ids(space, ids)) if space else ():
-                memory: Memory | None = record.memory
-                if times.expired(record.memory, now):
-                    continue
-                if space and request.HasField("as_of"):
-                    memory = history.as_of(reader, space, record, revision, moment)
-                if memory is not None and caller.reach.covers(memory.scope):
-                    found[memory.id] = paging.shown(memory, request.with_vectors)
-        if not found:
-            yield pb.GetResponse()
-        for batch in by_bytes((found[id_] for id_ in ids if id_ in found), Memory.ByteSize):
-            yield pb.GetResponse(memories=batch)
+            batches = by_bytes(_wanted(caller, reader, request), Memory.ByteSize)
+            pages = (pb.GetResponse(memories=batch) for batch in at_least_one(batches))
+            return self._answers.hold(caller, pages)
 
     def describe(self, caller: Caller, request: pb.DescribeRequest) -> pb.DescribeResponse:
         selector = Selector(caller, request.filter, time.time_ns())
@@ -63,17 +53,32 @@ class Reads:
                     islice((r for r in records if selector.passing([r])), 1)
                     for records in (reader.oldest(space), reader.newest(space))
                 )
-                return _summary(live_count(reader, space, selector.now), chain(*ends))
+                return _summary(live_count(reader, space, selector.now), _created(chain(*ends)))
         with matches.select_exactly(self._store, self._follower, space, selector) as found:
             keys, created = found.all()
         with self._store.read(caller.tenant) as reader:
             space, changed = changed_since(reader, space, space.revision)
-            recent = list(matches.passing(reader, space, selector, changed))
+            recent = _created(matches.passing(reader, space, selector, changed))
             unchanged = ~np.isin(keys, changed)
             keys, created = keys[unchanged], created[unchanged]
             outermost = {*keys[[created.argmin(), created.argmax()]].tolist()} if len(keys) else ()
-            known = reader.by_keys(space, sorted(outermost))
-            return _summary(len(keys) + len(recent), chain(known, recent))
+            known = _created(reader.by_keys(space, sorted(outermost)))
+            return _summary(len(keys) + len(recent), known + recent)
+
+
+def _wanted(caller: Caller, reader: Reader, request: pb.GetRequest) -> Iterator[Memory]:
+    ids, now = list(dict.fromkeys(request.ids)), time.time_ns()
+    space, (revision, moment) = find_space(reader, request.space), _as_of(reader, request)
+    if space is None:
+        return
+    for record in caller.own(matches.in_order_of_ids(reader, space, ids)):
+        memory: Memory | None = record.memory
+        if times.expired(record.memory, now):
+            continue
+        if request.HasField("as_of"):
+            memory = history.as_of(reader, space, record, revision, moment)
+        if memory is not None and caller.reach.covers(memory.scope):
+            yield paging.shown(memory, request.with_vectors)
 
 
 def _as_of(reader: Reader, request: pb.GetRequest) -> tuple[int | None, int | None]:
@@ -88,8 +93,11 @@ def _as_of(reader: Reader, request: pb.GetRequest) -> tuple[int | None, int | No
     return request.as_of_revision, None
 
 
-def _summary(count: int, outermost: Iterable[Record]) -> pb.DescribeResponse:
-    created = [times.nanos(record.memory.create_time) for record in outermost]
+def _created(records: Iterable[Record]) -> list[int]:
+    return [times.nanos(record.memory.create_time) for record in records]
+
+
+def _summary(count: int, created: list[int]) -> pb.DescribeResponse:
     if not created:
         return pb.DescribeResponse()
     return pb.DescribeResponse(

@@ -30,3 +30,9 @@ def by_bytes(
         room -= needed
     if batch:
         yield batch
+
+
+def at_least_one(batches: Iterator[list[T]]) -> Iterator[list[T]]:
+    """An answer with nothing in it is still one message."""
+    yield next(batches, [])
+    yield from batches

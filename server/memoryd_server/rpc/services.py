@@ -1,8 +1,9 @@
 """The handlers of the contract's services. Each hands its request to the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from itertools import chain, pairwise
 from typing import TypeVar
 
 from memoryd.v1 import admin_service_pb2 as admin
@@ -59,7 +60,7 @@ class MemoryService(Service):
     def List(self, request: pb.ListRequest, call: Call) -> pb.ListResponse:
         return self._engine.listing.page(call.caller, request)
 
-    def Search(self, request: pb.SearchRequest, call: Call) -> list[pb.SearchResponse]:
+    def Search(self, request: pb.SearchRequest, call: Call) -> Iterable[pb.SearchResponse]:
         return self._engine.search.pages(call.caller, request)
 
     def SearchMany(
@@ -72,8 +73,8 @@ class MemoryService(Service):
                 rejection = Rejection(index=index, reason=failure.reason, message=failure.message)
                 yield pb.SearchManyResponse(index=index, rejection=rejection)
                 continue
-            for page in pages:
-                yield pb.SearchManyResponse(index=index, page=page, more=page is not pages[-1])
+            for page, following in pairwise(chain(pages, [None])):
+                yield pb.SearchManyResponse(index=index, page=page, more=following is not None)
 
     def Delete(self, request: pb.DeleteRequest, call: Call) -> pb.DeleteResponse:
         return self._engine.writes.delete(call.caller, request)
