@@ -180,7 +180,7 @@ def test_a_newer_format_is_not_read(data, monkeypatch, caplog):
     monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 0)
     with opened(data) as tenant:
         tenant.holds(range(SIZE))
-    assert "format version 1" in caplog.text
+    assert "has format version" in caplog.text
 
 
 def test_another_stores_files_are_not_read(data, tmp_path, caplog):
@@ -206,7 +206,7 @@ def test_files_from_after_the_stores_backup_are_not_read(data, tmp_path, writes_
             tenant.write([SIZE + row])
     with opened(data) as tenant:
         tenant.holds(range(SIZE + writes_since))
-    assert "ahead of the store" in caplog.text
+    assert "not of the store's history" in caplog.text
 
 
 def test_a_deleted_memory_leaves_the_files_of_a_space_that_was_not_loaded(data):

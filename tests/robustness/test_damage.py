@@ -234,7 +234,7 @@ def test_a_damaged_space_does_not_keep_another_from_being_swept(copy):
         eventually(lambda: not tenant("b").count())
         server.engine.janitor.sweep()
         with server.engine.store.read("b") as reader:
-            assert reader.stored_bytes() == 0
+            assert reader.count(reader.space("default")) == 0
 
 
 def test_a_large_store_is_checked_while_it_is_served(copy, monkeypatch):

@@ -36,18 +36,20 @@ def test_tenants_are_listed_with_their_usage(api, other):
     ours, theirs = listed[api.tenant], listed[other.tenant]
     assert (ours.space_count, ours.memory_count, ours.revision) == (2, 4, api.revision())
     assert (theirs.space_count, theirs.memory_count) == (1, 1)
-    assert 200 < theirs.stored_bytes < 400
-    assert 9000 < ours.stored_bytes < 12_000
+    assert 300 < theirs.stored_bytes < 500
+    assert 10_000 < ours.stored_bytes < 13_000
 
 
 def test_usage_returns_to_nothing_however_things_are_erased(api, other, server):
     _fill(api)
     other.restore(api.save())
     other.restore(api.save(), replace=True)
+    store = server.engine.store
+    store.trim(time.time_ns())
     # Only the revisions are missing from the copy's rows.
     assert _stored(other) == _stored(api) - 2 * 6
     before = _stored(api)
-    while server.engine.store.trim_versions(time.time_ns()):
+    while store.trim_versions(time.time_ns()):
         pass
     assert 0 < _stored(api) < before
     api.delete("a", "b")
@@ -56,6 +58,8 @@ def test_usage_returns_to_nothing_however_things_are_erased(api, other, server):
     api.drop_space("side")
     other.drop_space("default")
     other.delete("d", space="side")
+    assert _stored(api) > 0, "the log counts"
+    store.trim(time.time_ns())
     assert (_stored(api), _stored(other)) == (0, 0)
 
 

@@ -28,9 +28,14 @@ class ArrayCache:
         self._origin = store_identity, version("memoryd")
 
     def recall(
-        self, tenant: str, question: tuple[Any, ...], dtype: str, compute: Callable[[], Arrays]
+        self,
+        tenant: str,
+        question: tuple[Any, ...],
+        dtype: str,
+        compute: Callable[[], Arrays],
+        lasting: Callable[[], bool] = lambda: True,
     ) -> Arrays:
-        """What `compute` gave for this question before, or gives now."""
+        """What `compute` gave for this question before, or gives now. `lasting` is asked after."""
         key = sha256(_encode((self._origin, tenant, dtype, question))).digest()
         value = self._cache.get(key)
         if value is not None and (arrays := _unpacked(key, value, dtype)) is not None:
@@ -38,6 +43,8 @@ class ArrayCache:
             return arrays
         self.lookups["miss"] += 1
         arrays = compute()
+        if not lasting():
+            return arrays
         body = _encode([(array.shape, np.asarray(array, dtype).tobytes()) for array in arrays])
         self._cache.put(key, xxh3_64_digest(key + body) + body)
         return arrays

@@ -1,4 +1,4 @@
-"""Caches the keys that a remote index proposes for a search, at one revision of a space.
+"""Caches the keys that a remote index proposes for a search, at one position of a space.
 
 The engine corrects proposals from the log for all that changed after that revision, and reads the
 memories from the store, so an entry cannot make an answer stale.
@@ -64,5 +64,10 @@ class _CachedSelection:
     def _recall(self, question: tuple[Any, ...], ask: Callable[[], KeyArray]) -> KeyArray:
         space = self._space
         # The engine drops candidates that have expired since, and refills.
-        whole = space.number, space.revision, space.model, timeless(self._query), question
-        return self._cache.recall(space.tenant, whole, "<i8", lambda: [ask()])[0]
+        whole = space.number, space.position, space.model, timeless(self._query), question
+
+        def exact() -> bool:
+            """An index that is ahead shows writes which the database may yet lose."""
+            return self._selection.horizon == space.position
+
+        return self._cache.recall(space.tenant, whole, "<i8", lambda: [ask()], exact)[0]

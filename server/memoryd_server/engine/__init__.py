@@ -46,8 +46,8 @@ class Engine:
         self.cache_lookups = cache_lookups
         self.store, self.index, self.embedder = store, index, embedder
         self.follower = Follower(store, index)
-        self.ledger = Ledger(store, self.follower)
         embedding, quota = Embedding(embedder), Quota(settings.tenant_quota_mib)
+        self.ledger = Ledger(store, self.follower, quota)
         self.writes = Writes(store, self.follower, self.ledger, quota, embedding)
         self.answers = Answers(settings.data)
         self.reads = Reads(store, self.follower, self.answers)

@@ -170,8 +170,8 @@ class Artifacts:
         size = paging.page_size(request.page_size, limits.PAGE_NAMES)
         with self._store.read(caller.tenant) as reader:
             space, owner = find_space(reader, request.space), None
-            tokens = paging.Tokens(
-                caller.tenant, space and space.family, request.prefix, request.memory_id
+            tokens = paging.SpaceTokens(
+                reader, space, request.page_token, request.prefix, request.memory_id
             )
             after = tokens.read(request.page_token, str)
             if space and request.memory_id:

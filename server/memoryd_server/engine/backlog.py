@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from memoryd_server import cores, pacing
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Position, Record, Space
 
 # Further changes of a tenant, or of all, are not kept in memory: they are read back from the store.
 _MOST_KEPT = 8
@@ -31,6 +31,11 @@ class Change(NamedTuple):
     previous_revision: int
     written: Sequence[Record]
     removed: Sequence[int]
+    previous_stamp: int = 0
+
+    @property
+    def previous(self) -> Position:
+        return Position(self.previous_revision, self.previous_stamp)
 
     @property
     def size(self) -> int:
@@ -41,7 +46,7 @@ class Change(NamedTuple):
         removed = [*self.removed, *later.removed]
         latest = {record.key: record for record in (*self.written, *later.written)}
         written = [latest[key] for key in sorted(latest.keys() - removed)]
-        return Change(later.space, self.previous_revision, written, removed)
+        return Change(later.space, self.previous_revision, written, removed, self.previous_stamp)
 
 
 @dataclass
@@ -101,23 +106,26 @@ class Backlog:
         """
         with self._guard:
             change = self._kept.get((space.number, position))
-            while change and change.previous_revision < change.space.revision < space.revision:
+            if change and change.space.revision == position:
+                # A restore's change only says that the space is due.
+                return None
+            while change and change.space.revision < space.revision:
                 later = self._kept.get((space.number, change.space.revision))
-                if later is None or change.size + later.size > _IMPORT_ROWS:
+                follows = later and later.previous == change.space.position
+                if not (later and follows) or change.size + later.size > _IMPORT_ROWS:
                     break
                 change = change.then(later)
             return change
 
-    def just_behind(self, space: Space) -> int | None:
-        """The position that the index has reached, if that lacks only a few memories."""
-        reached, _ = self._behind.get(space.number, (space.revision, 0))
-        revision, rows = reached, 0
-        while revision < space.revision and rows < _FEW_ROWS:
-            change = self._kept.get((space.number, revision))
-            if change is None or not change.size:
-                return None
-            revision, rows = change.space.revision, rows + change.size
-        return reached if 0 < rows < _FEW_ROWS else None
+    def just_behind(self, space: Space, held: Position) -> bool:
+        """Whether changes of only a few memories lead from what the index holds to the space."""
+        rows = 0
+        while held != space.position and rows < _FEW_ROWS:
+            change = self._kept.get((space.number, held.revision))
+            if change is None or not change.size or change.previous != held:
+                return False
+            held, rows = change.space.position, rows + change.size
+        return 0 < rows < _FEW_ROWS
 
     def reached(self, space: Space, position: int) -> None:
         with self._guard:

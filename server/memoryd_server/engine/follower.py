@@ -15,7 +15,7 @@ from memoryd_server.engine.backlog import Backlog
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.logs import log
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Position, Record, Space
 from memoryd_server.ports.index import Index, Selection, Usage
 from memoryd_server.ports.store import Reader, Store
 
@@ -31,10 +31,14 @@ class Moved(Unavailable):
         super().__init__("the space was replaced during the call")
 
 
+class _Diverged(Exception):
+    """The index holds something from a history that the store does not have."""
+
+
 def current(reader: Reader, space: Space) -> Space:
-    """The same space at the reader's revision."""
+    """The same space at the reader's revision, unless the database has gone back to before it."""
     latest = reader.space_by_number(space.number)
-    if latest is None or latest.name is None:
+    if latest is None or latest.name is None or not reader.descends(latest, space.position):
         raise Moved
     return latest
 
@@ -54,14 +58,16 @@ def first_batch(records: Iterator[Record], rows: int = _BATCH_ROWS) -> list[Reco
 
 
 class Follower:
-    """No transaction stays open while the index works, so each batch is of its own revision."""
+    """No transaction stays open while the index works, so each batch is of its own revision.
+
+    Before a batch goes in, the index's horizon is shown to be in the batch's history, and is moved
+    up to it. So one check of the horizon vouches for all that the index holds of a space.
+    """
 
     def __init__(self, store: Store, index: Index) -> None:
         self._store = store
         self._index = index
         self._residence = index.residence
-        if self._residence:
-            self._residence.trust(self._witness)
         self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._guard = threading.Lock()
         self.backlog = Backlog(self._follow)
@@ -72,9 +78,13 @@ class Follower:
         """A selection with every change up to the space's revision."""
         self._pin(space)
         try:
-            self._catch_up(space)
+            _, checked = self._catch_up(space)
             with self._index.select(space, query) as selection:
                 yield selection
+                horizon = selection.horizon
+            if horizon not in (checked, space.position) and not self._has(space, horizon):
+                # A writer added to the index meanwhile what the database has lost.
+                raise Moved
         finally:
             self._unpin(space)
 
@@ -83,10 +93,10 @@ class Follower:
 
         The store then speaks for those, which takes less time than applying them.
         """
-        reached = self.backlog.just_behind(space)
-        if reached is None or not self._residence or self._residence.held(space.number) != reached:
+        held = self._residence.held(space.number) if self._residence else None
+        if held is None or not self.backlog.just_behind(space, held):
             return space
-        return replace(space, revision=reached)
+        return replace(space, revision=held.revision, stamp=held.stamp)
 
     def usage(self) -> Usage:
         """What the index holds in this process."""
@@ -105,23 +115,53 @@ class Follower:
     def catch_up(self, space: Space) -> int:
         self._pin(space)
         try:
-            position = self._catch_up(space)
+            position, _ = self._catch_up(space)
         finally:
             self._unpin(space)
         self.backlog.reached(space, position)
         return position
 
-    def _catch_up(self, space: Space) -> int:
-        if self._index.position(space) == space.revision:
-            return space.revision
+    def _catch_up(self, space: Space) -> tuple[int, Position]:
+        """The index's position, and its horizon, which is in the space's history."""
+        index = self._index
+        if index.position(space) == space.revision and index.horizon(space) == space.position:
+            return space.revision, space.position
         with pacing.holding(self._lock(space.number)):
-            position = self._index.position(space)
-            if position is not None and position > space.revision:
-                return self._check_not_ahead(space, position)
-            while position is None or position < space.revision:
-                position = self._step(space, position)
-                self.backlog.reached(space, position)
-            return position
+            position = index.position(space)
+            while True:
+                try:
+                    while position is None or position < space.revision:
+                        position = self._step(space, position)
+                        self.backlog.reached(space, position)
+                    return position, self._checked_horizon(space)
+                except _Diverged:
+                    where = {"tenant": space.tenant, "space": space.name}
+                    log.warning("index is not of the store's history, and is built again", **where)
+                    self.backlog.forget(space.number)
+                    index.drop(space.number)
+                    position = index.position(space)
+
+    def _has(self, space: Space, horizon: Position) -> bool:
+        """Whether the store's history has both, so that one leads to the other."""
+        with self._store.read(space.tenant) as reader:
+            return reader.descends(current(reader, space), horizon)
+
+    def _horizon(self, space: Space) -> Position:
+        if (horizon := self._index.horizon(space)) is None:
+            raise Unavailable("the space's index is being rebuilt")
+        return horizon
+
+    def _checked_horizon(self, space: Space, earlier: Position | None = None) -> Position:
+        """`earlier` is known to be in the space's history, which may spare a read."""
+        horizon = self._horizon(space)
+        if horizon not in (space.position, earlier) and not self._has(space, horizon):
+            raise _Diverged
+        return horizon
+
+    def _extend(self, space: Space, earlier: Position) -> None:
+        """Comes before anything of the space's position goes into the index."""
+        while (horizon := self._checked_horizon(space, earlier)).revision < space.revision:
+            self._index.extend(space, horizon)
 
     @contextmanager
     def reserving(self, space: Space) -> Iterator[None]:
@@ -149,29 +189,9 @@ class Follower:
         if self._residence:
             self._residence.unpin(space.number)
 
-    def _witness(self, space: Space, revision: int) -> int | None:
-        """The time of the revision's entry in the log."""
-        with self._store.read(space.tenant) as reader:
-            latest = reader.space_by_number(space.number)
-            if latest is None or latest.name is None:
-                return None
-            entry = next(reader.log_after(latest, revision - 1), None)
-        if entry and entry.revision == revision:
-            return entry.time
-        return 0 if (entry.previous if entry else latest.revision) == revision else None
-
     def _lock(self, number: int) -> threading.Lock:
         with self._guard:
             return self._locks.setdefault(number, threading.Lock())
-
-    def _check_not_ahead(self, space: Space, position: int) -> int:
-        with self._store.read(space.tenant) as reader:
-            space = current(reader, space)
-        if position <= space.revision:
-            return position
-        log.warning("index is ahead of the store, which must come from a backup", space=space.name)
-        self._index.drop(space.number)
-        return self._step(space, None)
 
     def _step(self, space: Space, position: int | None) -> int:
         untouched = position is None
@@ -180,15 +200,21 @@ class Follower:
             # A space that a write created was empty at revision 0.
             position = _BUILDING if space.restored_revision else 0
         if change := self.backlog.take(space, position):
+            try:
+                self._extend(change.space, change.previous)
+            except Moved:
+                # The change is from before the database went back, though the space may not be.
+                self.backlog.forget(space.number)
+                return position
             space = change.space
             self._index.apply(space, space.revision, change.written, change.removed)
         elif untouched:
+            self._extend(space, space.position)
             # Only as far as a revision from before the index was found empty: since then,
             # another replica may have applied memories that are now deleted.
             self._build(space, untouched=True)
         else:
-            with self._store.read(space.tenant) as reader:
-                space = current(reader, space)
+            with self._reading(space) as (reader, space):
                 keys = reader.changed_keys(space, position)
             if keys is None:
                 self._build(space, untouched=False)
@@ -230,7 +256,13 @@ class Follower:
 
     @contextmanager
     def _reading(self, space: Space) -> Iterator[tuple[Reader, Space]]:
+        """Afterwards the index may take in what was read."""
         if self.backlog.closed:
             raise Unavailable("the server is stopping")
+        horizon = self._horizon(space)
         with self._store.read(space.tenant) as reader:
-            yield reader, current(reader, space)
+            latest = current(reader, space)
+            if not reader.descends(latest, horizon):
+                raise _Diverged
+            yield reader, latest
+        self._extend(latest, horizon)

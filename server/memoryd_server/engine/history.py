@@ -68,7 +68,7 @@ class History:
         size = paging.page_size(request.page_size, limits.PAGE_MEMORIES)
         with self._store.read(caller.tenant) as reader:
             space, record = find_memory(caller, reader, request.space, request.id, time.time_ns())
-            tokens = paging.Tokens(caller.tenant, "versions", record.key)
+            tokens = paging.SpaceTokens(reader, space, request.page_token, "versions", record.key)
             below = tokens.read(request.page_token, int)
             versions: Iterator[Memory] = chain(
                 [] if below else [record.memory],

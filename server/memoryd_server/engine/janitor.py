@@ -16,7 +16,7 @@ from memoryd_server.engine.upkeep import Upkeep
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.logs import log
 from memoryd_server.model import times
-from memoryd_server.model.records import Space
+from memoryd_server.model.records import Position, Space
 from memoryd_server.ports.index import Index
 from memoryd_server.ports.store import Store
 
@@ -47,7 +47,7 @@ class Janitor:
         self._history_days = history_days
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._followed: dict[int, int] = {}
+        self._followed: dict[int, Position] = {}
         self._followed_until = 0
         self._compare_at = 0.0
 
@@ -97,45 +97,45 @@ class Janitor:
         """Indexes what other replicas wrote, and what a crash or an outage held up.
 
         The log's recent entries say where to look. Restores, drops and replicas with slow clocks
-        leave none, so every revision is compared at the start and then now and again.
+        leave none, so every position is compared at the start and then now and again.
         """
         now = time.time_ns()
         if time.monotonic() < self._compare_at:
             spaces = self._store.spaces_changed_since(self._followed_until - _LATEST_COMMIT)
             self._catch_up(spaces)
         else:
-            revisions = self._forget_strays(self._followed)
-            if any(map(self._is_behind, revisions, revisions.values())):
+            positions = self._forget_strays(self._followed)
+            if any(map(self._is_behind, positions, positions.values())):
                 self._catch_up(self._store.spaces())
             self._compare_at = time.monotonic() + _COMPARING_SECONDS
         self._followed_until = now
 
-    def _is_behind(self, number: int, revision: int) -> bool:
+    def _is_behind(self, number: int, position: Position) -> bool:
         """An index that loads spaces on demand follows those alone that it holds something of."""
         if residence := self._index.residence:
-            return residence.held(number) not in (None, revision)
-        return self._followed.get(number) != revision
+            return residence.held(number) not in (None, position)
+        return self._followed.get(number) != position
 
     def _catch_up(self, spaces: list[Space]) -> None:
         for space in spaces:
             if self._stopping.is_set():
                 return
-            if space.name is not None and self._is_behind(space.number, space.revision):
+            if space.name is not None and self._is_behind(space.number, space.position):
                 with _apart(space):
                     self._follower.catch_up(space)
                     if not self._index.residence:
-                        self._followed[space.number] = space.revision
+                        self._followed[space.number] = space.position
 
-    def _forget_strays(self, numbers: Iterable[int]) -> dict[int, int]:
-        """Drops from the index those that are gone. Returns the revision of every space."""
+    def _forget_strays(self, numbers: Iterable[int]) -> dict[int, Position]:
+        """Drops from the index those that are gone. Returns the position of every space."""
         # They are listed first, so that a space created meanwhile is not taken for a stray.
         listed = set(numbers) - self._follower.reserved
-        revisions = self._store.space_revisions()
+        positions = self._store.space_positions()
         for number in listed:
-            if number not in revisions:
+            if number not in positions:
                 self._follower.forget(number)
                 self._followed.pop(number, None)
-        return revisions
+        return positions
 
     def sweep(self) -> None:
         for space in self._store.spaces_with_expired(time.time_ns()):

@@ -15,8 +15,9 @@ from memoryd_server.errors import invalid, quoted
 from memoryd_server.model import keys, scopes
 from memoryd_server.model.keys import Key, Role
 from memoryd_server.model.memories import check_name
+from memoryd_server.model.records import Position
 from memoryd_server.model.scopes import Subtrees
-from memoryd_server.ports.store import NO_TENANT, Store, Writer
+from memoryd_server.ports.store import NO_TENANT, Reader, Store, Writer
 
 LEASE_SECONDS = 0.5
 
@@ -30,13 +31,17 @@ class Grant(NamedTuple):
 _OWNER = Grant(Key("", b"", Role.admin, None), scopes.EVERYWHERE)
 
 
+def _stored(reader: Reader) -> list[Key]:
+    return [key for _, key in reader.keys().changed_from(0)]
+
+
 class Keys:
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def all(self) -> list[Key]:
         with self._store.read(NO_TENANT) as reader:
-            return sorted(reader.keys().changed_after(0), key=lambda key: key.create_time)
+            return sorted(_stored(reader), key=lambda key: key.create_time)
 
     def create(
         self, role: Role, tenants: Collection[str] | None, subtrees: Sequence[str], name: str
@@ -96,7 +101,7 @@ class Keys:
 
     def _narrow(self, change: Callable[[list[Key]], Iterable[Key]]) -> None:
         def work(writer: Writer) -> bool:
-            changed = list(change(writer.keys().changed_after(0)))
+            changed = list(change(_stored(writer)))
             for key in changed:
                 writer.keys().put(key, writer.advance())
             return bool(changed)
@@ -112,7 +117,8 @@ class Keyring:
         self.required = False
         self._store = store
         self._grants: dict[bytes, Grant] = {}
-        self._revision = 0
+        # Of the last change that it has taken in.
+        self._position: Position | None = None
         self._fresh_until = 0.0
         self._lock = threading.Lock()
 
@@ -127,21 +133,24 @@ class Keyring:
 
     def refresh(self) -> None:
         """The store is read outside the lock, so that an outage makes no queue."""
-        started, seen = time.monotonic(), self._revision
-        with self._store.read(NO_TENANT) as reader:
-            revision = reader.revision()
-            # A store that has gone back was restored from a backup.
-            since = seen if revision >= seen else 0
-            changed = reader.keys().changed_after(since) if revision != seen else []
         with self._lock:
-            if self._revision == seen != revision:
-                grants = dict(self._grants) if since else {}
-                for key in changed:
-                    grants[key.digest] = Grant(key, Subtrees(key.scopes or [scopes.ROOT]))
-                    if key.revoke_time:
-                        del grants[key.digest]
-                self._grants, self._revision, self.required = grants, revision, True
-            if self._revision >= revision:
-                self._fresh_until = max(self._fresh_until, started + LEASE_SECONDS)
-                return
-        self.refresh()
+            started, position, grants = time.monotonic(), self._position, self._grants
+        with self._store.read(NO_TENANT) as reader:
+            changed = reader.keys().changed_from(position.revision if position else 0)
+            if changed and changed[0][0] == position:
+                del changed[0]
+            elif position:
+                # That key has changed again, or the database went back to before the change.
+                position, grants, changed = None, {}, reader.keys().changed_from(0)
+        if changed:
+            position, grants = changed[-1][0], dict(grants)
+        for _, key in changed:
+            grants[key.digest] = Grant(key, Subtrees(key.scopes or [scopes.ROOT]))
+            if key.revoke_time:
+                del grants[key.digest]
+        with self._lock:
+            # Revisions cannot say which of two readings is the later, but the clock can.
+            if started + LEASE_SECONDS >= self._fresh_until:
+                self._grants, self._position = grants, position
+                self.required |= position is not None
+                self._fresh_until = started + LEASE_SECONDS

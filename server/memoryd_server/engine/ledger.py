@@ -12,6 +12,7 @@ from memoryd_server import limits
 from memoryd_server.engine.backlog import Change
 from memoryd_server.engine.bell import Bell
 from memoryd_server.engine.follower import Follower
+from memoryd_server.engine.quota import Quota
 from memoryd_server.errors import Failure, Unavailable, over_limit, quoted
 from memoryd_server.model import scopes
 from memoryd_server.model.callers import Caller
@@ -81,6 +82,10 @@ class Entry:
         """The tenant's revision once this write is done."""
         return self._taken or self.writer.revision()
 
+    @property
+    def erases(self) -> bool:
+        return bool(self.retired or self.loosened or any(c.removed for c in self.changes))
+
     def log(
         self,
         space: Space,
@@ -89,14 +94,14 @@ class Entry:
         notes: Notes | None = None,
     ) -> None:
         """`written` is in order of key. Call it once for a space, after the writer's changes."""
-        previous = space.revision
+        previous = space.position
         keys = [*(record.key for record in written), *removed]
         if space.successor:
             self._withdraw(space, keys)
         self.writer.log(space, self.take_revision(), keys, self.now, notes)
         if removed and not self.writer.artifacts(space).erase_some_loose(self.now):
             self.loosened.append(space)
-        self.changes.append(Change(space, previous, written, removed))
+        self.changes.append(Change(space, previous.revision, written, removed, previous.stamp))
 
     def _withdraw(self, space: Space, keys: Sequence[int]) -> None:
         """A successor holds copies of current memories only, so that erasing stays complete."""
@@ -123,10 +128,11 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self, store: Store, follower: Follower | None) -> None:
+    def __init__(self, store: Store, follower: Follower | None, quota: Quota | None = None) -> None:
         """Outside a server there is no follower. Servers find such writes in the store."""
         self._store = store
         self._follower = follower
+        self._quota = quota
         self.bell = Bell()
         # A crash may have come between an erasure and its scrub.
         self._unscrubbed = True
@@ -146,6 +152,8 @@ class Ledger:
                 raise over_limit("the batch's list of ids", limits.RESPONSE_BYTES, "bytes")
             if claim:
                 entry.writer.keep_receipt(claim.name, Receipt(claim.digest, answer), entry.now)
+            if self._quota and not entry.erases:
+                self._quota.check_ceiling(entry.writer)
             return response
 
         try:
@@ -172,7 +180,7 @@ class Ledger:
                 self.erase(space)
             for space in entry.loosened:
                 self.erase_loose_artifacts(space)
-            if entry.retired or entry.loosened or any(c.removed for c in entry.changes):
+            if entry.erases:
                 self.scrub(erased=True)
         except Failure:
             # The write itself is durable, and the janitor will finish the rest.

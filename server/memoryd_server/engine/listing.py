@@ -31,8 +31,8 @@ class Listing:
         selector = Selector(caller, request.filter, time.time_ns())
         with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
-        asked = space and space.number, request.order, request.filter.SerializeToString()
-        tokens = paging.Tokens(caller.tenant, *asked)
+            asked = request.order, request.filter.SerializeToString()
+            tokens = paging.SpaceTokens(reader, space, request.page_token, *asked)
         if request.order:
             return self._ranked(space, selector, request, size, tokens)
         after = tokens.read(request.page_token, Place)
@@ -67,7 +67,7 @@ class Listing:
         selector: Selector,
         request: pb.ListRequest,
         size: int,
-        tokens: paging.Tokens,
+        tokens: paging.SpaceTokens,
     ) -> pb.ListResponse:
         """A filter that keeps few has them sorted. Any other is tested along the store's order."""
         if request.order not in pb.ListOrder.values():

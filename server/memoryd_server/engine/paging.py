@@ -14,6 +14,8 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.errors import Failure, check_count
 from memoryd_server.model import vectors
 from memoryd_server.model.batches import by_bytes
+from memoryd_server.model.records import Position, Space
+from memoryd_server.ports.store import Reader
 
 T = TypeVar("T")
 
@@ -69,8 +71,7 @@ class Tokens:
             if raw[:_SEAL_BYTES] == self._seal(raw[_SEAL_BYTES:]):
                 position = msgspec.msgpack.decode(raw[_SEAL_BYTES:], type=kind)
                 # Anyone can make a seal, and a store takes no wider numbers.
-                parts = position if isinstance(position, tuple) else (position,)
-                if all(abs(part) < 2**63 for part in parts if isinstance(part, int)):
+                if _fits_a_store(position):
                     return position
         return None
 
@@ -78,8 +79,40 @@ class Tokens:
         position = self.open(token, kind)
         if position is not None or not token:
             return position
-        raise Failure(
-            error_pb2.ERROR_REASON_INVALID_PAGE_TOKEN,
-            "page_token is damaged, or is from another request or from before a restore. "
-            "List again from the start.",
-        )
+        raise _unfit()
+
+
+class SpaceTokens:
+    """Page tokens that also fit only the history that the space had when they were written."""
+
+    def __init__(self, reader: Reader, space: Space | None, token: str, *request: Any) -> None:
+        """Refuses the request's token if it does not fit. The reader is not used afterwards."""
+        self._tokens = Tokens(space and (space.tenant, space.number), *request)
+        self._position = space and space.position
+        given = self._tokens.read(token, tuple[Position, Any])
+        if given and not (space and reader.descends(space, given[0])):
+            raise _unfit()
+
+    def write(self, place: Any) -> str:
+        return self._tokens.write((self._position, place))
+
+    def read(self, token: str, kind: type[T]) -> T | None:
+        given = self._tokens.read(token, tuple[Position, kind])  # type: ignore[valid-type]
+        return given[1] if given else None
+
+
+def _fits_a_store(value: object) -> bool:
+    if isinstance(value, dict):
+        # A bare digest is never sent to the store.
+        return all(_fits_a_store(each) for each in value.values() if isinstance(each, tuple))
+    if isinstance(value, tuple):
+        return all(map(_fits_a_store, value))
+    return not isinstance(value, int) or abs(value) < 2**63
+
+
+def _unfit() -> Failure:
+    return Failure(
+        error_pb2.ERROR_REASON_INVALID_PAGE_TOKEN,
+        "page_token is damaged, too old, from another request or from before a restore. "
+        "List again from the start.",
+    )

@@ -6,9 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self
 
+from msgspec.structs import replace
+
 from memoryd_server import pacing
 from memoryd_server.engine.follower import Follower
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Position, Record, Space
 from memoryd_server.ports.index import Index
 
 # A space whose first block is smaller is built in no time from the store.
@@ -67,6 +69,8 @@ class Prefill:
         with self._held:
             for space in self._spaces.values():
                 if self._sound:
-                    self._index.advance(space, self._revision)
+                    published = replace(space, revision=self._revision)
+                    self._index.extend(published, Position(0, space.stamp))
+                    self._index.advance(published, self._revision)
                 else:
                     self._index.drop(space.number)

@@ -19,7 +19,7 @@ from memoryd_server.engine.names import find_space
 from memoryd_server.errors import Failure, SetupError, quoted
 from memoryd_server.model import memories, times, vectors
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.records import Record, Shape, Space, new_stamp
 from memoryd_server.ports.embedder import Embedder
 from memoryd_server.ports.store import Reader, Store, Writer
 
@@ -207,11 +207,14 @@ def _switch_or_pause(copied: Space, entry: Entry) -> tuple[Space, Sequence[int]]
     # Those that have expired have no copy, so their history and edges must go now.
     space.paused_until = 0
     changes.erase(entry, space, sorted(record.key for record in writer.expired(space, entry.now)))
+    if writer.count(successor) < writer.count(space):
+        # The database went back, and took with it copies that were thought to be done.
+        return space, _given_out(space)
     successor.inherited, space.inherited = space.family, successor.family
     successor.policy, successor.linked = space.policy, space.linked
     successor.name, successor.arrivals, successor.keep_until = space.name, space.arrivals, 0
     successor.revision = successor.restored_revision = entry.take_revision()
-    space.successor = 0
+    space.successor, successor.stamp = 0, new_stamp()
     entry.retire(space)
     writer.save_space(successor)
     return successor, []

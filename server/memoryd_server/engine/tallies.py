@@ -48,8 +48,8 @@ class Tallies:
         subtrees = caller.reach.within(Subtrees([scope]))
         with self._store.read(caller.tenant) as reader:
             space = find_space(reader, request.space)
-            tokens = paging.Tokens(
-                caller.tenant, space and space.number, request.DESCRIPTOR.name, scope
+            tokens = paging.SpaceTokens(
+                reader, space, request.page_token, request.DESCRIPTOR.name, scope
             )
             after = tokens.read(request.page_token, str) or ""
             if space is None:

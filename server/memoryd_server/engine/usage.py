@@ -83,7 +83,7 @@ class Usage:
         size = paging.page_size(request.page_size, limits.PAGE_NAMES)
         with self._store.read(caller.tenant) as reader:
             space, record = find_memory(caller, reader, request.space, request.id, time.time_ns())
-            tokens = paging.Tokens(caller.tenant, "feedback", record.key)
+            tokens = paging.SpaceTokens(reader, space, request.page_token, "feedback", record.key)
             below = tokens.read(request.page_token, int) or _LATEST
             given = reader.opinions(space).newest(record.key, below)
             page, more = paging.first_page(given, size, lambda pair: pair[1].ByteSize())

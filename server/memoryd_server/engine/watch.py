@@ -74,7 +74,7 @@ def _read(
     present = Position.of(revision, [space] if space else [])
     if position is None:
         return space, present, []
-    if position.revision > revision or not position.leads_to(name, space):
+    if position.revision > revision or not position.leads_to(reader, name, space):
         raise _gone()
     if space is None or space.revision <= position.revision:
         return find_space(reader, name) if space is None else space, present, []

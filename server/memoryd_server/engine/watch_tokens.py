@@ -10,29 +10,42 @@ from memoryd.v1.history_service_pb2 import WatchRequest
 from memoryd_server.engine import paging
 from memoryd_server.engine.names import space_name
 from memoryd_server.errors import Failure
+from memoryd_server.model import records
 from memoryd_server.model.records import Space
+from memoryd_server.ports.store import Reader
 
 
 class Position(NamedTuple):
+    # The tenant's.
     revision: int
-    # A digest of the name of each space that then existed, with a digest of its number.
-    spaces: dict[int, int]
+    # By a digest of its name, where each space that then existed stood in the store. That may be
+    # past `revision`, since events are made from what was stored when they were read. A bare
+    # number is from before there were stamps, and leads nowhere.
+    spaces: dict[int, records.Position | int]
 
     @classmethod
     def of(cls, revision: int, spaces: Iterable[Space]) -> "Position":
-        return cls(revision, {_digest(s.name): _digest(s.name, s.number) for s in spaces})
+        return cls(revision, {_digest(space.name): space.position for space in spaces})
 
-    def leads_to(self, name: str, space: Space | None) -> bool:
+    def leads_to(self, reader: Reader, name: str, space: Space | None) -> bool:
         """Whether the space that has this name now has come from the position by its log alone."""
         then = self.spaces.get(_digest(name))
         if space is None:
             return then is None
-        same = then is None or then == _digest(name, space.number)
-        return same and space.restored_revision <= self.revision
+        if isinstance(then, int) or space.restored_revision > self.revision:
+            return False
+        if then and not reader.descends(space, then):
+            return False
+        since = then.revision if then else 0
+        if since >= min(self.revision, space.revision):
+            return True
+        # It did not change between the two, unless the database went back and wrote them anew.
+        following = next(reader.log_after(space, since), None)
+        return following is not None and following.revision > self.revision
 
 
-def _digest(*parts: object) -> int:
-    return xxhash.xxh3_64_intdigest(repr(parts).encode())
+def _digest(name: str | None) -> int:
+    return xxhash.xxh3_64_intdigest(repr((name,)).encode())
 
 
 def of_snapshots(tenant: str) -> paging.Tokens:

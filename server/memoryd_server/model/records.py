@@ -1,6 +1,8 @@
 """Spaces and memories as a store holds them."""
 
+import secrets
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,6 +11,21 @@ from memoryd_server.model.vectors import Floats
 
 DEFAULT_SPACE = "default"
 ARRIVAL_BITS = 36
+
+
+class Position(NamedTuple):
+    """A point in one history.
+
+    A database that is restored from a backup, or fails over, gives out its revisions, keys and
+    space numbers again. It never gives out a stamp again. `Reader.descends` compares histories.
+    """
+
+    revision: int
+    stamp: int
+
+
+def new_stamp() -> int:
+    return secrets.randbits(63)
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -24,8 +41,7 @@ class Shape(msgspec.Struct, frozen=True):
 
 
 class Space(msgspec.Struct):
-    # Never used twice in a store. A restore or a drop gives the name a new number, so the
-    # number is the epoch that page tokens and index positions carry.
+    # Never used twice in one history. A restore or a drop gives the name a new number.
     number: int
     tenant: str
     # None while a restore or a reembed fills the space, and once it waits to be erased.
@@ -52,6 +68,12 @@ class Space(msgspec.Struct):
     unsettled: int = 0
     # 1 once it has had an edge.
     linked: int = 0
+    # Drawn anew with each revision.
+    stamp: int = 0
+
+    @property
+    def position(self) -> Position:
+        return Position(self.revision, self.stamp)
 
     @property
     def family(self) -> int:

@@ -12,7 +12,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotFeedback
 from memoryd_server.model.edges import Link
 from memoryd_server.model.keys import Key
-from memoryd_server.model.records import Record
+from memoryd_server.model.records import Position, Record
 
 
 class Versions(Protocol):
@@ -99,8 +99,8 @@ class Artifacts(Protocol):
 class Keys(Protocol):
     """The API keys of all tenants. They are read and written as the tenant `NO_TENANT`."""
 
-    def changed_after(self, revision: int) -> list[Key]:
-        """In order of change."""
+    def changed_from(self, revision: int) -> list[tuple[Position, Key]]:
+        """Those whose last change was at this revision or later, each after it, in its order."""
 
     def put(self, key: Key, revision: int) -> None:
-        """Replaces the one with its id."""
+        """Replaces the one with its id, under a new stamp."""

@@ -1,6 +1,6 @@
 """The Index port. An index follows the store's log, can be rebuilt from it, and only proposes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from memoryd_server.analysis.query import Query
 from memoryd_server.analysis.words import Hashes
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Position, Record, Space
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ranking.bm25 import Statistics
 from memoryd_server.ranking.signals import Signals
@@ -20,6 +20,10 @@ Moments = NDArray[np.int64]
 
 class Selection(Protocol):
     """The memories of one space that pass one query."""
+
+    @property
+    def horizon(self) -> Position:
+        """The index's horizon, no earlier than it was at the selection's last answer."""
 
     def all(self) -> tuple[KeyArray, Moments]:
         """Every key in any order, with its create_time as `times.created` gives it."""
@@ -50,25 +54,20 @@ class Usage(NamedTuple):
     resident_bytes: int
 
 
-# Gives a number that tells a revision of a space from the same revision in another history, such
-# as that of a store which came back from a backup. It is 0 if the log no longer says, and None if
-# the store cannot lead on from that revision.
-Witness = Callable[[Space, int], int | None]
-
-
 class Residence(Protocol):
     """Of an index in this process's RAM, which loads a space when asked and may unload it."""
-
-    def trust(self, witness: Witness) -> None:
-        """Called once, before any other call."""
 
     def pin(self, number: int) -> None:
         """Keeps a space loaded until as many calls of `unpin`."""
 
     def unpin(self, number: int) -> None: ...
 
-    def held(self, number: int) -> int | None:
-        """The position of what it holds of a space, in RAM or in files. It loads nothing."""
+    def held(self, number: int) -> Position | None:
+        """What it holds of a space, in RAM or in files. It loads nothing.
+
+        The revision is its position, and the stamp is its horizon's. So this equals a space's
+        position only if it holds just that.
+        """
 
     def usage(self) -> Usage: ...
 
@@ -77,6 +76,10 @@ class Index(Protocol):
     """Called from many threads at once. A fault that may pass is `Unavailable`.
 
     The thread that asks for a position also makes the calls that build on it.
+
+    For each space it keeps a horizon: all that it holds comes from that position or from one that
+    led to it. The engine checks the horizon against the store, and drops a space whose history
+    the database has lost. The first call that writes to a space sets it to `space.position`.
     """
 
     @property
@@ -85,6 +88,12 @@ class Index(Protocol):
 
     def position(self, space: Space) -> int | None:
         """The highest revision given to `advance`, or None if it holds nothing of the space."""
+
+    def horizon(self, space: Space) -> Position | None:
+        """As of this thread's last call. None if it holds nothing of the space."""
+
+    def extend(self, space: Space, horizon: Position) -> None:
+        """Moves the horizon to `space.position`, unless a replica has moved it past `horizon`."""
 
     def apply(
         self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from memoryd.v1.memory_service_pb2 import ListOrder
 from memoryd_server.model.log import LogEntry, Notes
-from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.records import Position, Record, Shape, Space
 from memoryd_server.model.threads import Spot
 from memoryd_server.ports.annexes import Artifacts, Keys, Links, Opinions, Versions
 
@@ -49,7 +49,7 @@ class Reader(Protocol):
     def revision(self) -> int: ...
 
     def stored_bytes(self) -> int:
-        """What the tenant's memories, versions, feedback, edges and artifacts weigh."""
+        """What the tenant's memories, their annexes, its log and its receipts weigh."""
 
     def space(self, name: str) -> Space | None: ...
 
@@ -66,6 +66,9 @@ class Reader(Protocol):
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
         """In any order. The ids are distinct."""
+
+    def superseded_by(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+        """The memories that one of these supersedes, in any order. The ids are distinct."""
 
     def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
         """In order of key, if that is how they are given. The keys are distinct."""
@@ -102,6 +105,9 @@ class Reader(Protocol):
     def tag_counts(self, space: Space, scope: str, after: str) -> Iterator[tuple[str, int]]:
         """The tags of a subtree, in order."""
 
+    def descends(self, space: Space, position: Position) -> bool:
+        """Whether the space is at the position, or the log that is still kept leads on from it."""
+
     def changed_keys(self, space: Space, since: int) -> list[int] | None:
         """Keys written or erased after a revision, in order. None if the log is too short."""
 
@@ -124,7 +130,7 @@ class Reader(Protocol):
 class Writer(Reader, Protocol):
     """A transaction. No other writer of the tenant runs beside it."""
 
-    # What it has added to `stored_bytes`.
+    # What it has added to `stored_bytes`, without its log entries and receipt.
     grown: int
 
     def advance(self) -> int:
@@ -140,7 +146,7 @@ class Writer(Reader, Protocol):
     def log(
         self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None
     ) -> None:
-        """Logs a change, moves the space to its revision and saves the space."""
+        """Logs a change, moves the space to its revision with a new stamp, and saves the space."""
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None: ...
 
@@ -184,7 +190,7 @@ class Store(Protocol):
     def spaces_to_erase(self, now: int) -> list[Space]:
         """Those without a name, whose `keep_until` has passed."""
 
-    def space_revisions(self) -> dict[int, int]:
+    def space_positions(self) -> dict[int, Position]:
         """Of all spaces with a name, by number."""
 
     def families_with_loose_artifacts(self, now: int) -> list[int]: ...

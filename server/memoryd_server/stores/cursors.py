@@ -17,6 +17,8 @@ class Cursors:
         self._compiler = compiler
         self._tenant = tenant.encode()
         self.grown = 0
+        # The tenant's, once this transaction has changed it.
+        self._size: int | None = None
         self._unfinished: set[Any] = set()
 
     @property
@@ -24,9 +26,13 @@ class Cursors:
         return Tenant.digest_of(self._tenant)
 
     def grow(self, weight: int) -> None:
+        self.grown += weight
+        self.charge(weight)
+
+    def charge(self, weight: int) -> None:
+        """Counts towards the quota, but not as growth: an erasure leaves a log entry too."""
         if weight:
-            self.grown += weight
-            self.one(sql.add_to_tenant, self._digest, 0, weight)
+            _, self._size = self.one(sql.add_to_tenant, self._digest, 0, weight)
 
     def shrink(self, deletion: sql.Statement, *arguments: Any) -> int:
         """Runs a `weights.deletion`, and says how many rows it erased."""

@@ -20,7 +20,7 @@ from peewee import (
     TextField,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The name of a setting. A store lacks it while a migration fills it, and so cannot be served.
 IDENTITY = "identity"
 
@@ -63,6 +63,7 @@ class ApiKey(Model):
     revision = BigIntegerField(index=True)
     # `keys.Key` as MessagePack.
     body = BlobField()
+    stamp = BigIntegerField()
 
     class Meta:
         table_name = "api_keys"
@@ -86,6 +87,7 @@ class Space(Model):
     policy = BlobField()
     unsettled = IntegerField()
     linked = IntegerField()
+    stamp = BigIntegerField()
 
     class Meta:
         table_name = "spaces"
@@ -112,6 +114,8 @@ class Memory(Model):
     by_access = BlobField(null=True)
     # The Memory message.
     body = BlobField()
+    # Its successor's id, in the form of `id`.
+    superseded_by = BlobField(null=True)
 
     class Meta:
         table_name = "memories"
@@ -119,7 +123,13 @@ class Memory(Model):
 
 
 Memory.add_index(Memory.space, Memory.expires, Memory.id, where=Memory.expires.is_null(False))
-for _field in (Memory.expires, Memory.spot, Memory.by_importance, Memory.by_access):
+for _field in (
+    Memory.expires,
+    Memory.spot,
+    Memory.by_importance,
+    Memory.by_access,
+    Memory.superseded_by,
+):
     Memory.add_index(_field, where=_field.is_null(False))
 
 
@@ -149,6 +159,8 @@ class Change(Model):
     keys = BlobField()
     # `log.Notes` as MessagePack, or empty.
     notes = BlobField()
+    # The stamp of `previous`. That of the latest revision is in the space's row.
+    previous_stamp = BigIntegerField()
 
     class Meta:
         table_name = "changes"
@@ -175,11 +187,26 @@ class Version(Model):
     revision = BigIntegerField()
     written = BigIntegerField()
     replaced = BigIntegerField(index=True)
+    # The Memory message, without the fields that are in pieces.
     body = BlobField()
+    # The digests of those pieces, in order and sealed, or empty.
+    pieces = BlobField()
 
     class Meta:
         table_name = "versions"
         primary_key = CompositeKey("key", "number")
+
+
+class Piece(Model):
+    """Part of a large field, kept once for all the versions of one memory that have it."""
+
+    key = BigIntegerField()
+    digest = BlobField()
+    data = BlobField()
+
+    class Meta:
+        table_name = "pieces"
+        primary_key = CompositeKey("key", "digest")
 
 
 class Opinion(Model):
@@ -246,6 +273,7 @@ TABLES = (
     Change,
     Receipt,
     Version,
+    Piece,
     Opinion,
     Edge,
     Blob,

@@ -2,40 +2,30 @@
 
 import secrets
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import peewee
 
 from memoryd_server.errors import Failure, SetupError
-from memoryd_server.model.records import Space
+from memoryd_server.logs import log
+from memoryd_server.model.records import Position, Space
 from memoryd_server.ports.store import Totals, Writer
-from memoryd_server.stores import schema
+from memoryd_server.stores import formats, schema
 from memoryd_server.stores import statements as sql
+from memoryd_server.stores.cursors import total
 from memoryd_server.stores.transaction import Transaction, space_of
 
 T = TypeVar("T")
 
-_OLDEST_VERSIONS = 2000
+_TRIMMED_AT_ONCE = 2000
 
 
 def new_identity() -> tuple[str, str]:
     return schema.IDENTITY, secrets.token_hex(8)
-
-
-def check_format(description: str, settings: dict[str, str]) -> None:
-    version = str(settings.get("format_version"))
-    if not version.isdecimal():
-        raise SetupError(f"{description} is damaged: it has no format version. Restore a backup.")
-    if version != str(schema.FORMAT_VERSION):
-        newer = int(version) > schema.FORMAT_VERSION
-        advice = "Upgrade memoryd." if newer else "CHANGELOG.md says how to move its data."
-        raise SetupError(
-            f"{description} has format version {version}, and this server "
-            f"reads version {schema.FORMAT_VERSION}. {advice}"
-        )
 
 
 class SqlStore(ABC):
@@ -48,8 +38,7 @@ class SqlStore(ABC):
         self.description = description
         self.compiler = sql.Compiler(database, self.execute)
         try:
-            with self.transaction(self.begin_write):
-                self._open(description)
+            self._identity = self._up_to_date().get(schema.IDENTITY)
         except Failure as error:
             raise SetupError(f"cannot open {description}: {error.cause}") from error
 
@@ -82,19 +71,40 @@ class SqlStore(ABC):
     def execute(self, text: str, values: Sequence[Any]) -> Any:
         return self.database.connection().execute(text, values)
 
+    def _settings(self) -> dict[str, str] | None:
+        """None before the tables are made."""
+        if schema.Setting._meta.table_name not in self.database.get_tables():
+            return None
+        return dict(self.compiler.run(sql.settings, ()).fetchall())
+
+    def _up_to_date(self) -> dict[str, str]:
+        """The settings. A store of the present format opens without waiting for any writer."""
+        while True:
+            with self.read(""):
+                settings = self._settings()
+            if settings and formats.check(self.description, settings) == schema.FORMAT_VERSION:
+                return settings
+            try:
+                with self.transaction(self.begin_write):
+                    self._open(self.description)
+            except Failure as failure:
+                # SQLite gives up on a lock after some seconds, and an upgrade may take longer.
+                if getattr(failure.__cause__, "sqlite_errorname", "") != "SQLITE_BUSY":
+                    raise
+                log.warning("waiting for another process to upgrade the store")
+
     def _open(self, description: str) -> None:
-        tables = set(self.database.get_tables())
+        """Creates or upgrades the tables, unless another server came first."""
+        if (settings := self._settings()) is not None:
+            formats.upgrade(self.database, self.compiler, formats.check(description, settings))
+            return
         ours = {table._meta.table_name for table in schema.TABLES}
-        if schema.Setting._meta.table_name not in tables:
-            if clashes := tables & ours:
-                raise SetupError(f"{description} is not memoryd's, yet has {', '.join(clashes)}")
-            for table in schema.TABLES:
-                peewee.SchemaManager(table, self.database).create_all()
-            self.compiler.run(sql.add_setting, ("format_version", str(schema.FORMAT_VERSION)))
-            self.compiler.run(sql.add_setting, new_identity())
-        settings: dict[str, str] = dict(self.compiler.run(sql.settings, ()).fetchall())
-        check_format(description, settings)
-        self._identity = settings.get(schema.IDENTITY)
+        if clashes := ours.intersection(self.database.get_tables()):
+            raise SetupError(f"{description} is not memoryd's, yet has {', '.join(clashes)}")
+        for table in schema.TABLES:
+            peewee.SchemaManager(table, self.database).create_all()
+        self.compiler.run(sql.add_setting, (formats.SETTING, str(schema.FORMAT_VERSION)))
+        self.compiler.run(sql.add_setting, new_identity())
 
     @contextmanager
     def transaction(self, begin: str, tenant: str = "") -> Iterator[Transaction]:
@@ -154,8 +164,8 @@ class SqlStore(ABC):
     def spaces_to_erase(self, now: int) -> list[Space]:
         return list(map(space_of, self._all(sql.spaces_to_erase, now)))
 
-    def space_revisions(self) -> dict[int, int]:
-        return dict(self._all(sql.space_revisions))
+    def space_positions(self) -> dict[int, Position]:
+        return {number: Position(*rest) for number, *rest in self._all(sql.space_positions)}
 
     def families_with_loose_artifacts(self, now: int) -> list[int]:
         return [family for (family,) in self._all(sql.families_with_loose_artifacts, now)]
@@ -164,13 +174,28 @@ class SqlStore(ABC):
         def trim(space: Space, writer: Writer) -> int:
             return writer.versions(space).trim(before)
 
-        spaces = map(space_of, self._all(sql.spaces_with_old_versions, before, _OLDEST_VERSIONS))
+        spaces = map(space_of, self._all(sql.spaces_with_old_versions, before, _TRIMMED_AT_ONCE))
         return sum(self.write(space.tenant, partial(trim, space)) for space in spaces)
 
     def compact(self) -> None:  # noqa: B027
         pass
 
     def trim(self, before: int) -> None:
-        with self.transaction(self.begin_write):
-            self.compiler.run(sql.trim_changes, (before,))
-            self.compiler.run(sql.trim_receipts, (before,))
+        self._trim(sql.old_changes, sql.trim_changes, before)
+        self._trim(sql.old_receipts, sql.trim_receipts, before)
+
+    def _trim(self, oldest: sql.Statement, deletion: sql.Statement, before: int) -> None:
+        """`oldest` gives each row's tenant, and the two parts of its primary key."""
+
+        def erase(owner: Any, names: list[Any], writer: Writer) -> None:
+            view = cast(Transaction, writer)
+            view.grow(-total(view.rows_among(deletion, names, (before, owner))))
+
+        while rows := self._all(oldest, before, _TRIMMED_AT_ONCE):
+            groups = defaultdict(list)
+            for tenant, owner, name in rows:
+                groups[tenant, owner].append(name)
+            for (tenant, owner), names in groups.items():
+                self.write(tenant.decode(), partial(erase, owner, names))
+            if len(rows) < _TRIMMED_AT_ONCE:
+                return

@@ -7,8 +7,7 @@ from typing import Any
 import pysqlite3
 
 from memoryd_server.model.records import ARRIVAL_BITS
-from memoryd_server.stores import schema
-from memoryd_server.stores.sql import check_format
+from memoryd_server.stores import formats, schema
 
 COMMITS = "commits"
 
@@ -44,13 +43,14 @@ class Inspection:
 
     def quick_faults(self) -> Iterator[str]:
         """Takes no longer for a large store. Another format's tables are not ours to judge."""
+        version = schema.FORMAT_VERSION
         for table in schema.TABLES:
             name = table._meta.table_name
             columns = [row[1] for row in self._rows(f"PRAGMA table_info({name})")]
-            if not {field.column_name for field in table._meta.sorted_fields} <= {*columns}:
+            if not formats.columns(table, version) <= {*columns}:
                 yield f"the table {name} is missing or altered"
             if table is schema.Setting:
-                check_format(self._description, self._settings())
+                version = formats.check(self._description, self._settings())
 
     def _settings(self) -> dict[str, str]:
         return dict(self._rows("SELECT name, value FROM memoryd"))

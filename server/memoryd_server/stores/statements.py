@@ -111,7 +111,7 @@ def add_to_tenant(digest: Any, revisions: Any, size: Any) -> Any:
     return (
         Tenant.insert(digest=digest, revision=revisions, size=size)
         .on_conflict(conflict_target=[Tenant.digest], update=sums)
-        .returning(Tenant.revision)
+        .returning(Tenant.revision, Tenant.size)
     )
 
 
@@ -154,8 +154,8 @@ def spaces_to_erase(now: Any) -> Any:
     return all_spaces().where(Space.name.is_null(), Space.keep_until < now)
 
 
-def space_revisions() -> Any:
-    return Space.select(Space.number, Space.revision).where(Space.name.is_null(False))
+def space_positions() -> Any:
+    return Space.select(Space.number, Space.revision, Space.stamp).where(Space.name.is_null(False))
 
 
 def add_space(*values: Any) -> Any:
@@ -168,6 +168,10 @@ def save_space(number: Any, *values: Any) -> Any:
 
 def by_ids(*ids: Any) -> Any:
     return Memory.select(*_RECORD).where(Memory.id.in_(ids))
+
+
+def superseded_by(*ids: Any) -> Any:
+    return Memory.select(*_RECORD).where(Memory.superseded_by.in_(ids))
 
 
 def by_keys(*keys: Any) -> Any:
@@ -303,6 +307,12 @@ def changes(space: Any, since: Any) -> Any:
     return later.where(Change.space == space, Change.revision > since).order_by(Change.revision)
 
 
+def next_change(space: Any, since: Any) -> Any:
+    later = Change.select(Change.previous, Change.previous_stamp)
+    later = later.where(Change.space == space, Change.revision > since)
+    return later.order_by(Change.revision).limit(SQL("1"))
+
+
 def log_after(space: Any, since: Any, limit: Any) -> Any:
     later = Change.select(Change.revision, Change.previous, Change.time, Change.keys, Change.notes)
     later = later.where(Change.space == space, Change.revision > since)
@@ -323,12 +333,24 @@ def add_receipt(*values: Any) -> Any:
     return Receipt.insert_many([values], Receipt._meta.sorted_fields).returning()
 
 
-def trim_changes(before: Any) -> Any:
-    return Change.delete().where(Change.time < before)
+def old_changes(before: Any, limit: Any) -> Any:
+    old = Change.select(Space.tenant, Change.space, Change.revision).where(Change.time < before)
+    return old.join(Space, on=Change.space == Space.number).order_by(Change.time).limit(limit)
 
 
-def trim_receipts(before: Any) -> Any:
-    return Receipt.delete().where(Receipt.time < before)
+def trim_changes(before: Any, space: Any, *revisions: Any) -> Any:
+    named = Change.space == space, Change.revision.in_(revisions)
+    return weights.deletion(Change, *named, Change.time < before)
+
+
+def old_receipts(before: Any, limit: Any) -> Any:
+    old = Receipt.select(Receipt.tenant, Receipt.tenant.alias("owner"), Receipt.request_id)
+    return old.where(Receipt.time < before).order_by(Receipt.time).limit(limit)
+
+
+def trim_receipts(before: Any, tenant: Any, *request_ids: Any) -> Any:
+    named = Receipt.tenant == tenant, Receipt.request_id.in_(request_ids)
+    return weights.deletion(Receipt, *named, Receipt.time < before)
 
 
 def spaces_with_old_versions(before: Any, limit: Any) -> Any:
@@ -340,7 +362,7 @@ def spaces_with_old_versions(before: Any, limit: Any) -> Any:
 
 
 def erase_receipts(tenant: Any) -> Any:
-    return Receipt.delete().where(Receipt.tenant == tenant)
+    return weights.deletion(Receipt, Receipt.tenant == tenant)
 
 
 def families_with_loose_artifacts(now: Any) -> Any:
@@ -352,7 +374,7 @@ def erase_tallies(space: Any) -> Any:
 
 
 def erase_changes(space: Any) -> Any:
-    return Change.delete().where(Change.space == space)
+    return weights.deletion(Change, Change.space == space)
 
 
 def erase_space(space: Any) -> Any:

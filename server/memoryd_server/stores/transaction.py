@@ -14,7 +14,7 @@ from memoryd.v1.memory_service_pb2 import LIST_ORDER_ACCESS_TIME, LIST_ORDER_IMP
 from memoryd_server import pacing
 from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
-from memoryd_server.model.records import Record, Shape, Space
+from memoryd_server.model.records import Position, Record, Shape, Space, new_stamp
 from memoryd_server.ports.store import Place, Receipt
 from memoryd_server.stores import annexes, bodies, weights
 from memoryd_server.stores import statements as sql
@@ -87,6 +87,8 @@ class Transaction(Cursors):
         return int(row[0]) if row else 0
 
     def stored_bytes(self) -> int:
+        if self._size is not None:
+            return self._size
         row = self.one(sql.tenant, self._digest)
         return int(row[1]) if row else 0
 
@@ -109,8 +111,16 @@ class Transaction(Cursors):
         return list(map(space_of, self.run(sql.unnamed_spaces, self._tenant).fetchall()))
 
     def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+        return self._by_names(sql.by_ids, space, ids)
+
+    def superseded_by(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+        return self._by_names(sql.superseded_by, space, ids)
+
+    def _by_names(
+        self, statement: sql.Statement, space: Space, ids: Sequence[str]
+    ) -> Iterator[Record]:
         prefix = _NUMBER.pack(space.number)
-        rows = self.rows_among(sql.by_ids, [prefix + id_.encode() for id_ in ids])
+        rows = self.rows_among(statement, [prefix + id_.encode() for id_ in ids])
         return self._records(space, rows)
 
     def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
@@ -185,6 +195,11 @@ class Transaction(Cursors):
         rows = self.pages(sql.tag_counts, fixed, [after.encode()], slice(1, 2))
         return ((tag.decode(), int(count)) for count, tag in rows)
 
+    def descends(self, space: Space, position: Position) -> bool:
+        if position.revision >= space.revision:
+            return position == space.position
+        return bool(self.one(sql.next_change, space.number, position.revision) == position)
+
     def changed_keys(self, space: Space, since: int) -> list[int] | None:
         if space.revision <= since:
             return []
@@ -232,7 +247,7 @@ class Transaction(Cursors):
 
     def add_space(self, name: str | None, shape: Shape, keep_until: int = 0) -> Space:
         space = Space(0, self._tenant.decode(), name, shape.model, shape.vector_size)
-        space.keep_until = keep_until
+        space.keep_until, space.stamp = keep_until, new_stamp()
         (space.number,) = self.one(sql.add_space, *_row_of(space)[1:])
         return space
 
@@ -256,11 +271,12 @@ class Transaction(Cursors):
                 _packed(space, threads.spot(record)) if memory.thread else None,
                 *_ranks(space, record),
                 bodies.seal(memory.SerializeToString()),
+                prefix + successor.encode() if (successor := memory.superseded_by) else None,
             )
             for record in pacing.paced(new)
         ]
         self.insert(sql.put_memories, rows)
-        self.grow(weights.of(row[-1] for row in rows) - freed + self._tally(space, old, new))
+        self.grow(weights.of(row[-2] for row in rows) - freed + self._tally(space, old, new))
 
     def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> int:
         """Returns the weight that the counts have gained."""
@@ -291,16 +307,19 @@ class Transaction(Cursors):
     ) -> None:
         packed = np.array(keys, "<i8").tobytes()
         noted = msgspec.msgpack.encode(notes) if notes else b""
-        self.run(sql.add_change, space.number, revision, space.revision, now, packed, noted)
-        space.revision = revision
+        row = space.number, revision, space.revision, now, packed, noted, space.stamp
+        self.run(sql.add_change, *row)
+        self.charge(weights.of_row(packed, noted))
+        space.revision, space.stamp = revision, new_stamp()
         self.save_space(space)
 
     def keep_receipt(self, request_id: str, receipt: Receipt, now: int) -> None:
-        sealed = receipt.digest, bodies.seal(receipt.response)
-        self.run(sql.add_receipt, self._tenant, request_id.encode(), now, *sealed)
+        name, sealed = request_id.encode(), (receipt.digest, bodies.seal(receipt.response))
+        self.run(sql.add_receipt, self._tenant, name, now, *sealed)
+        self.charge(weights.of_row(name, *sealed))
 
     def erase_receipts(self) -> None:
-        self.run(sql.erase_receipts, self._tenant)
+        self.shrink(sql.erase_receipts, self._tenant)
 
     def erase_some(self, space: Space) -> bool:
         keys = space.keys
@@ -309,7 +328,7 @@ class Transaction(Cursors):
             return False
         if not annexes.Eraser(self, space).erase_some(_ERASED_AT_ONCE):
             return False
-        self.shrink(sql.erase_tallies, space.number)
-        for statement in (sql.erase_changes, sql.erase_space):
-            self.run(statement, space.number)
+        for statement in (sql.erase_tallies, sql.erase_changes):
+            self.shrink(statement, space.number)
+        self.run(sql.erase_space, space.number)
         return True

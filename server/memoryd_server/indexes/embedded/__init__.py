@@ -16,8 +16,8 @@ from memoryd_server.indexes.embedded.keeper import Keeper
 from memoryd_server.indexes.embedded.selection import EmbeddedSelection
 from memoryd_server.indexes.embedded.shelf import Shelf
 from memoryd_server.logs import log
-from memoryd_server.model.records import Record, Space
-from memoryd_server.ports.index import Selection, Usage, Witness
+from memoryd_server.model.records import Position, Record, Space
+from memoryd_server.ports.index import Selection, Usage
 from memoryd_server.settings import Settings
 
 # Each keeps a file open.
@@ -25,7 +25,7 @@ _MOST_MAPPED = 256
 # One space that is larger than the whole bound stays beside the others, while it is in use.
 _IN_USE_SECONDS = 60
 # What `held` says of a checkpoint that a crash cut short, so that it is loaded and swept.
-_UNFINISHED = -1
+_UNFINISHED = Position(-1, 0)
 
 
 class _Place:
@@ -45,7 +45,6 @@ class EmbeddedIndex:
             raise SetupError("--index-mib must be 1 or more")
         self._bound = settings.index_mib * limits.MIB
         self._store = store_identity
-        self._witness: Witness = lambda *_: 0
         # A store that leaves no files should have an index that leaves none.
         lasting = adapters.scheme(settings.store) != "memory"
         self._slot = Slot(settings.data, settings.workers) if lasting else None
@@ -57,7 +56,7 @@ class EmbeddedIndex:
         self._pins: dict[int, int] = {}
         self._bytes = 0
         # The checkpoints of the spaces that are not loaded, with their positions.
-        self._saved: dict[int, int] = {}
+        self._saved: dict[int, Position] = {}
         try:
             for folder in self._slot.found() if self._slot else ():
                 self._survey(folder)
@@ -68,9 +67,6 @@ class EmbeddedIndex:
     @property
     def residence(self) -> "EmbeddedIndex":
         return self
-
-    def trust(self, witness: Witness) -> None:
-        self._witness = witness
 
     def pin(self, number: int) -> None:
         with self._guard:
@@ -85,12 +81,15 @@ class EmbeddedIndex:
                 place.used_at = time.monotonic()
             self._make_room()
 
-    def held(self, number: int) -> int | None:
+    def held(self, number: int) -> Position | None:
         with self._guard:
             place = self._loaded.get(number)
             if place is None:
                 return self._saved.get(number)
-            return _UNFINISHED if place.unread else place.shelf.position
+            if place.unread:
+                return _UNFINISHED
+            position = place.shelf.position
+            return None if position is None else Position(position, place.shelf.horizon.stamp)
 
     def usage(self) -> Usage:
         return Usage(len(self._loaded), self._bytes)
@@ -99,12 +98,19 @@ class EmbeddedIndex:
         known = space.number in self._loaded or space.number in self._saved
         return self._shelf(space).position if known else None
 
+    def horizon(self, space: Space) -> Position | None:
+        place = self._loaded.get(space.number)
+        return place.shelf.horizon if place and place.shelf.position is not None else None
+
+    def extend(self, space: Space, horizon: Position) -> None:
+        self._shelf(space).horizon = space.position
+
     def apply(
         self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
     ) -> None:
         shelf = self._shelf(space)
         try:
-            shelf.apply(revision, records, removed)
+            shelf.apply(records, removed)
         except BaseException:
             # Half a change cannot be undone, but the space can be built again.
             self.drop(space.number)
@@ -113,6 +119,9 @@ class EmbeddedIndex:
 
     def advance(self, space: Space, revision: int) -> None:
         shelf = self._shelf(space)
+        if shelf.position is None:
+            # A checkpoint that was discarded may have been loaded for another position.
+            shelf.space, shelf.horizon = space, space.position
         shelf.advance(revision)
         self._keeper.mind(shelf, shelf.due_at())
 
@@ -163,8 +172,8 @@ class EmbeddedIndex:
 
     def _survey(self, folder: SpaceFolder) -> None:
         try:
-            position = checkpoint.read_manifest(folder, self._store).position
-            self._saved[folder.number] = position if checkpoint.finished(folder) else _UNFINISHED
+            held = checkpoint.read_manifest(folder, self._store).held
+            self._saved[folder.number] = held if checkpoint.finished(folder) else _UNFINISHED
         except Unfit as reason:
             _discard(folder, reason)
 
@@ -172,7 +181,7 @@ class EmbeddedIndex:
         number = space.number
         if (place := self._loaded.get(number)) is None:
             folder = SpaceFolder(self._slot, number) if self._slot else None
-            shelf = Shelf(space, folder, self._store, self._witness)
+            shelf = Shelf(space, folder, self._store)
             with self._guard:
                 place = self._loaded.setdefault(number, _Place(shelf, number in self._saved))
                 self._saved.pop(number, None)

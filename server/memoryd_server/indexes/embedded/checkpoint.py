@@ -19,9 +19,10 @@ from memoryd_server.indexes.embedded.parts import Arrays, Part, checksums
 from memoryd_server.indexes.embedded.scan import Scan
 from memoryd_server.indexes.embedded.table import Table
 from memoryd_server.indexes.embedded.vectors import Vectors
+from memoryd_server.model.records import Position
 
 # Raise it for any change to the files.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest"
 # It is there for as long as the folder may hold something that the manifest says is gone.
 _UNSWEPT = "unswept"
@@ -51,17 +52,18 @@ class Coding(Struct, frozen=True):
 class Manifest(Struct, frozen=True, kw_only=True):
     store: str
     number: int
-    tenant: str
     analysis: str = ANALYSIS
     position: int
-    # The highest revision that any row comes from, and what the store's witness said of it.
-    reach: int
-    stamp: int
+    horizon: Position
     blocks: list[BlockFile]
     vectors: str
     vector_count: int
     vector_size: int
     coding: Coding | None
+
+    @property
+    def held(self) -> Position:
+        return Position(self.position, self.horizon.stamp)
 
 
 def coding(scan: Scan | None) -> Coding | None:

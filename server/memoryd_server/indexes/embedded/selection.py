@@ -13,6 +13,7 @@ from memoryd_server.indexes.embedded import scan
 from memoryd_server.indexes.embedded.masks import Chosen
 from memoryd_server.indexes.embedded.shelf import Shelf
 from memoryd_server.indexes.embedded.table import Table
+from memoryd_server.model.records import Position
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.index import KeyArray, Moments
 from memoryd_server.ranking import bm25, signals
@@ -57,6 +58,10 @@ class EmbeddedSelection:
 
     def __exit__(self, *_: object) -> None:
         pass
+
+    @property
+    def horizon(self) -> Position:
+        return self._shelf.horizon
 
     @_locked
     def all(self) -> tuple[KeyArray, Moments]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from memoryd_server import limits, pacing
 from memoryd_server.analysis.words import Chunks
-from memoryd_server.errors import Failure
 from memoryd_server.indexes.embedded import checkpoint, parts
 from memoryd_server.indexes.embedded.checkpoint import BlockFile, Manifest, Unfit
 from memoryd_server.indexes.embedded.folders import SpaceFolder
@@ -18,8 +17,7 @@ from memoryd_server.indexes.embedded.table import Change, Table
 from memoryd_server.indexes.embedded.vectors import Vectors
 from memoryd_server.logs import log
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.records import Record, Space
-from memoryd_server.ports.index import Witness
+from memoryd_server.model.records import Position, Record, Space
 
 # A smaller space is built from the store about as quickly as it would be read from files.
 _SAVED_ROWS = 256
@@ -41,22 +39,20 @@ _REPLAYS = 8
 
 
 class Shelf:
-    def __init__(
-        self, space: Space, folder: SpaceFolder | None, store: str, witness: Witness
-    ) -> None:
+    def __init__(self, space: Space, folder: SpaceFolder | None, store: str) -> None:
         self.space, self.folder = space, folder
         self.position: int | None = None
+        self.horizon = space.position
         self.table = Table(Vectors(folder))
         self.nbytes = self.table.nbytes
-        # The position of its checkpoint.
-        self.saved: int | None = None
+        # What its checkpoint holds, as `Residence.held` gives it.
+        self.saved: Position | None = None
         # Held through a chore, and by whoever takes the shelf out of use.
         self.busy = threading.Lock()
         # Has a chore give up.
         self.abandoned = False
-        self._store, self._witness = store, witness
+        self._store = store
         self._changing = threading.Lock()
-        self._reach = 0
         self._files: list[BlockFile] = []
         # Since the last checkpoint: when it first changed, and whether it lost a memory.
         self._changed_at: float | None = None
@@ -72,15 +68,12 @@ class Shelf:
         """Raises `Unfit` and leaves the shelf empty, if its files cannot be trusted."""
         assert self.folder
         manifest = checkpoint.read_manifest(self.folder, self._store)
-        stamp = self._witness(self.space, manifest.reach)
-        if manifest.tenant != self.space.tenant or stamp not in (0, manifest.stamp):
-            raise Unfit("it is ahead of the store, or the store's log does not lead on from it")
         self.table = checkpoint.read_table(self.folder, manifest)
         self.folder.used, self.nbytes = True, self.table.nbytes
-        self._reach, self._files = manifest.reach, manifest.blocks
-        self.position = self.saved = manifest.position
+        self.horizon, self._files = manifest.horizon, manifest.blocks
+        self.position, self.saved = manifest.position, manifest.held
 
-    def apply(self, revision: int, records: Sequence[Record], removed: Sequence[int]) -> None:
+    def apply(self, records: Sequence[Record], removed: Sequence[int]) -> None:
         gone = np.array(removed, np.int64)
         chunks, self._chunks, died = self._chunks or Chunks(), None, False
         for some in _slices(records):
@@ -88,7 +81,6 @@ class Shelf:
             change = Change(*parts.of_records(some, chunks), gone)
             pacing.give_way()
             with self._changing:
-                self._reach = max(self._reach, revision)
                 died |= self.table.apply(change)
                 if self._backlog is not None:
                     self._backlog.append(change)
@@ -171,17 +163,12 @@ class Shelf:
                     files.append(self._files[number])
                 else:
                     files.append(checkpoint.write_block(self.folder, block.part().blanked()))
-            # Only now, since numbers may have changed in place while the blocks were written.
-            reach = max(self._reach, position)
-            if (stamp := self._witness(self.space, reach)) is None:
-                raise Unfit("the store no longer has the revision that it holds")
             manifest = Manifest(
                 store=self._store,
                 number=self.space.number,
-                tenant=self.space.tenant,
                 position=position,
-                reach=reach,
-                stamp=stamp,
+                # Only now, since numbers may have changed in place while the blocks were written.
+                horizon=self.horizon,
                 blocks=files,
                 vectors=table.vectors.name,
                 vector_count=count,
@@ -189,10 +176,10 @@ class Shelf:
                 coding=coding,
             )
             checkpoint.publish(self.folder, manifest)
-            self._files, self.saved, self._not_before = files, position, 0
+            self._files, self.saved, self._not_before = files, manifest.held, 0
             table.vectors.wipe(dead)
             checkpoint.finish(self.folder, manifest)
-        except (OSError, Failure, Unfit) as error:
+        except (OSError, Unfit) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error)
             # `Unfit` is no fault: mostly the space was dropped meanwhile.
             report = log.debug if isinstance(error, Unfit) else log.warning

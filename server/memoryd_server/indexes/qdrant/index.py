@@ -14,7 +14,7 @@ from memoryd_server.indexes.qdrant.generations import Behind, Generation, Genera
 from memoryd_server.indexes.qdrant.selection import QdrantSelection
 from memoryd_server.indexes.qdrant.view import View
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Position, Record, Space
 from memoryd_server.ports.index import Selection
 
 # Of memories. Their points are a few times as large.
@@ -52,13 +52,27 @@ class QdrantIndex:
         generation = self._find(space).generation
         return generation.position if generation else None
 
+    def horizon(self, space: Space) -> Position | None:
+        generation = (self._footing(space) or self._find(space)).generation
+        return generation.horizon if generation else None
+
+    def extend(self, space: Space, horizon: Position) -> None:
+        with self._doubting(space.number):
+            footing, generation = self._started(space)
+            self._generations.extend(generation, horizon.revision, space.position)
+            latest = self._generations.reread(generation)
+            if latest.position < generation.position:
+                raise Behind
+            footing.generation = self._known[space.number] = latest
+
     def apply(
         self, space: Space, revision: int, records: Sequence[Record], removed: Sequence[int]
     ) -> None:
         with self._doubting(space.number):
             footing, generation = self._started(space)
             if footing.begun < 0:
-                self._generations.begin(generation, revision)
+                if generation.witnesses or generation.horizon.revision < revision:
+                    self._generations.extend(generation, revision - 1, space.position)
                 footing.begun = revision
             self._census.forget(space.number)
             older = points.no_newer_than(revision)
@@ -88,8 +102,14 @@ class QdrantIndex:
         if not (generation and _covers(generation, space)):
             raise Behind
         with self._doubting(space.number):
-            view = View(self.backend, generation, self._generations.proof(generation))
-            yield QdrantSelection(view, self._census, query)
+            proof = self._generations.proof(generation)
+            view = View(self.backend, generation, proof, generation.horizon)
+            try:
+                yield QdrantSelection(view, self._census, query)
+            finally:
+                if view.horizon != generation.horizon:
+                    # What was counted meanwhile is not of the horizon that it is kept under.
+                    self._forget(space.number)
 
     def spaces(self) -> list[int]:
         """Also erases what late appliers left, which belongs to no space that could be dropped."""
@@ -116,10 +136,14 @@ class QdrantIndex:
     def _find(self, space: Space) -> _Footing:
         """A space moves to another collection once, when its first vector settles its size."""
         known = self._known.get(space.number)
-        if known and _covers(known, space):
+        if known and known.horizon == space.position and _covers(known, space):
             return self._stand(space.number, known.size, known)
         size = space.vector_size or (known.size if known else 0)
-        return self._stand(space.number, size, self._generations.read(space.number, size))
+        found = self._generations.read(space.number, size)
+        # One of another size is from before the database went back, and must be seen to be dropped.
+        for other in () if found else set(self.backend.sizes()) - {0, size}:
+            found = found or self._generations.read(space.number, other)
+        return self._stand(space.number, found.size if found else size, found)
 
     def _footing(self, space: Space) -> _Footing | None:
         footing = self._thread.footing
@@ -138,7 +162,7 @@ class QdrantIndex:
         if footing.generation:
             return footing, footing.generation
         shards = self.backend.prepare(footing.size, points.INDEXES)
-        generation = self._generations.start(space.number, footing.size, shards)
+        generation = self._generations.start(space.number, footing.size, shards, space.position)
         if footing.size:
             self._generations.erase_space(space.number, 0)
         return self._stand(space.number, footing.size, generation), generation

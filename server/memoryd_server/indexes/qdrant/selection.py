@@ -13,6 +13,7 @@ from memoryd_server.indexes.qdrant.backend import Descending, Hit, Search, Spars
 from memoryd_server.indexes.qdrant.census import Census
 from memoryd_server.indexes.qdrant.points import CREATED
 from memoryd_server.indexes.qdrant.view import View
+from memoryd_server.model.records import Position
 from memoryd_server.model.vectors import Floats
 from memoryd_server.ports.index import KeyArray, Moments
 from memoryd_server.ranking import bm25, signals
@@ -30,6 +31,10 @@ class QdrantSelection:
         self._view = view
         self._census = census
         self._filter = view.passing(query)
+
+    @property
+    def horizon(self) -> Position:
+        return self._view.horizon
 
     def all(self) -> tuple[KeyArray, Moments]:
         view = self._view

@@ -5,13 +5,16 @@ from msgspec import Struct
 from memoryd_server.analysis.query import Query
 from memoryd_server.indexes.qdrant import fields
 from memoryd_server.indexes.qdrant.backend import Backend, Condition, Filter, Hit, Search
-from memoryd_server.indexes.qdrant.generations import Behind, Generation
+from memoryd_server.indexes.qdrant.generations import Behind, Generation, horizon_of
+from memoryd_server.model.records import Position
 
 
-class View(Struct, frozen=True):
+class View(Struct):
     backend: Backend
     generation: Generation
     proof: Search
+    # As the last proof showed it.
+    horizon: Position
 
     def passing(self, query: Query, *also: Condition) -> Filter:
         return fields.passing(query, self.generation.id, self.generation.memories, *also)
@@ -27,4 +30,5 @@ class View(Struct, frozen=True):
         *found, markers = self.backend.search(self.generation.size, [*searches, self.proof])
         if len(markers) < self.proof.limit:
             raise Behind
+        self.horizon = horizon_of(markers)
         return found

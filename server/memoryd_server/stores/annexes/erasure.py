@@ -6,10 +6,10 @@ from functools import cache
 from memoryd_server.stores import weights
 from memoryd_server.stores.annexes.artifacts import Artifacts, loosen_all, loosen_attached
 from memoryd_server.stores.cursors import total
-from memoryd_server.stores.schema import Edge, Opinion, Version
+from memoryd_server.stores.schema import Edge, Opinion, Piece, Version
 from memoryd_server.stores.statements import Statement
 
-_OWNERS = (Version.key, Opinion.key, Edge.source, Edge.target)
+_OWNERS = (Version.key, Piece.key, Opinion.key, Edge.source, Edge.target)
 
 
 @cache

@@ -12,17 +12,22 @@ from memoryd_server.model import times
 from memoryd_server.model.records import Record
 from memoryd_server.stores import bodies, weights
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
+from memoryd_server.stores.annexes.pieces import Pieces
 from memoryd_server.stores.schema import Opinion, Version
 from memoryd_server.stores.statements import Statement
 
 _ONE = SQL("1")
 _TRIMMED_AT_ONCE = 2000
+_CONTENTS: dict[Any, tuple[Any, ...]] = {
+    Version: (Version.body, Version.pieces),
+    Opinion: (Opinion.body,),
+}
 
 
 @cache
 def _newest_of(table: Any) -> Statement:
     return lambda key, below, limit: (
-        table.select(table.number, table.body)
+        table.select(table.number, *_CONTENTS[table])
         .where(table.key == key, table.number < below)
         .order_by(table.number.desc())
         .limit(limit)
@@ -32,7 +37,7 @@ def _newest_of(table: Any) -> Statement:
 @cache
 def _all_of(table: Any) -> Statement:
     return lambda end, key, number, limit: (
-        table.select(table.key, table.number, table.body)
+        table.select(table.key, table.number, *_CONTENTS[table])
         .where(Tuple(table.key, table.number) > Tuple(key, number), table.key < end)
         .order_by(table.key, table.number)
         .limit(limit)
@@ -40,9 +45,8 @@ def _all_of(table: Any) -> Statement:
 
 
 def _last_version(*conditions: Any) -> Any:
-    return (
-        Version.select(Version.body).where(*conditions).order_by(Version.number.desc()).limit(_ONE)
-    )
+    passing = Version.select(Version.key, *_CONTENTS[Version]).where(*conditions)
+    return passing.order_by(Version.number.desc()).limit(_ONE)
 
 
 def _version_by_revision(key: Any, revision: Any) -> Any:
@@ -61,31 +65,38 @@ def _trim(start: Any, end: Any, before: Any, limit: Any) -> Any:
     old = Version.alias()
     some = old.select(old.key, old.number).where(old.key >= start, old.key < end)
     first = some.where(old.replaced < before).order_by(old.replaced, old.number).limit(limit)
-    return weights.deletion(Version, Tuple(Version.key, Version.number).in_(first))
+    deletion = Version.delete().where(Tuple(Version.key, Version.number).in_(first))
+    return deletion.returning(Version.key, Version.pieces, weights.OF_ROW[Version])
 
 
-class Versions(Annex):
+class Versions(Pieces):
     def add(self, records: Sequence[Record], replaced: int) -> None:
+        filed = [(record.key + self._shift, record.memory) for record in records]
         rows = [
             (
-                record.key + self._shift,
-                (memory := record.memory).version,
+                key,
+                memory.version,
                 memory.revision,
                 times.moment(times.nanos(memory.update_time)),
                 replaced,
-                bodies.pack(memory),
+                *contents,
             )
-            for record in records
+            for (key, memory), contents in zip(filed, self.pack(filed), strict=True)
         ]
         self._sql.insert(insert_into(Version), rows)
-        self._sql.grow(weights.of(row[-1] for row in rows))
+        self._sql.grow(sum(weights.of_row(*row[-2:]) for row in rows))
 
     def trim(self, before: int) -> int:
-        return self._sql.shrink(_trim, self._keys.start, self._keys.stop, before, _TRIMMED_AT_ONCE)
+        start, end = self._keys.start, self._keys.stop
+        rows = self._sql.run(_trim, start, end, before, _TRIMMED_AT_ONCE).fetchall()
+        self._sql.grow(-sum(weight for _, _, weight in rows))
+        self.release(row[:2] for row in rows)
+        return len(rows)
 
     def newest(self, key: int, below: int) -> Iterator[Memory]:
-        rows = self._sql.pages(_newest_of(Version), [key + self._shift], [below], slice(1))
-        return (bodies.unpack(Memory, body) for _, body in rows)
+        key += self._shift
+        rows = self._sql.pages(_newest_of(Version), [key], [below], slice(1))
+        return (self.unpack(key, *contents) for _, *contents in rows)
 
     def as_of(self, key: int, revision: int | None, time: int | None) -> Memory | None:
         if time is None:
@@ -97,11 +108,11 @@ class Versions(Annex):
 
     def _memory(self, statement: Statement, *arguments: Any) -> Memory | None:
         row = self._sql.one(statement, *arguments)
-        return bodies.unpack(Memory, row[0]) if row else None
+        return self.unpack(*row) if row else None
 
     def all(self) -> Iterator[Record]:
         rows = self._sql.pages(_all_of(Version), [self._keys.stop], [self._keys.start, 0], slice(2))
-        return (Record(key - self._shift, bodies.unpack(Memory, body)) for key, _, body in rows)
+        return (Record(key - self._shift, self.unpack(key, *rest)) for key, _, *rest in rows)
 
 
 def _last_opinion(key: Any) -> Any:
