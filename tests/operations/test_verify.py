@@ -43,6 +43,37 @@ def test_missing_stray_and_outdated_memories_are_counted_and_repaired(served):
     assert ids(api.search("new", mode=KEYWORD)) == list("0126")
 
 
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"content": "other"},
+        {"content": "long " * 500 + "other"},
+        {"vector": [0, 1]},
+        {"scope": "/other"},
+        {"tags": ["other"]},
+        {"metadata": {"n": 2}},
+    ],
+    ids=["content", "end of content", "vector", "scope", "tags", "metadata"],
+)
+def test_other_contents_at_the_same_revision_are_a_difference(served, wrong):
+    server, api = served
+    right = {"content": "long " * 500 + "right", "scope": "/s", "tags": ["t"], "metadata": {"n": 1}}
+    api.upsert(memory("a", **right), memory("b", vector=None, importance=1), memory("c", **right))
+    engine = server.engine
+    with Client(server.address) as client:
+        assert client.verify_index().sound
+        with engine.store.read("default") as reader:
+            space = reader.space("default")
+            (record,) = reader.by_ids(space, ["c"])
+        forged = memory("c", **right | wrong)
+        for field in ("content", "vector", "scope", "tags", "metadata_json"):
+            record.memory.ClearField(field)
+        record.memory.MergeFrom(forged)
+        engine.index.position(space)
+        engine.index.apply(space, space.revision, [record], ())
+        assert client.verify_index(repair=True) == Verification(9, 0, 0, 1, repaired=True)
+
+
 def test_writes_meanwhile_are_not_taken_for_differences(served):
     server, api = served
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from weakref import WeakValueDictionary
@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from memoryd_server import limits, pacing
-from memoryd_server.analysis.query import Query
+from memoryd_server.analysis.query import EVERYTHING, Query
 from memoryd_server.engine.backlog import Backlog
 from memoryd_server.errors import Failure, Unavailable
 from memoryd_server.logs import log
@@ -87,6 +87,11 @@ class Follower:
                 raise Moved
         finally:
             self._unpin(space)
+
+    def differing(self, space: Space, records: Sequence[Record]) -> list[int]:
+        """The keys that the index holds with other contents than these."""
+        with self.select(space, EVERYTHING):
+            return self._index.differing(space, records)
 
     def at_hand(self, space: Space) -> Space:
         """The space at the index's own revision, if that lacks only a few memories.

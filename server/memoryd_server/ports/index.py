@@ -110,6 +110,9 @@ class Index(Protocol):
     def select(self, space: Space, query: Query) -> AbstractContextManager[Selection]:
         """Raises `Unavailable` if it turns out to be behind `space.revision` after all."""
 
+    def differing(self, space: Space, records: Sequence[Record]) -> list[int]:
+        """The keys that it holds, but not as it would take in these records. Inside a `select`."""
+
     def spaces(self) -> list[int]:
         """The numbers of the spaces that it holds anything of."""
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from memoryd_server import adapters, limits
 from memoryd_server.analysis.query import Query
 from memoryd_server.errors import SetupError, Unavailable
-from memoryd_server.indexes.embedded import checkpoint
+from memoryd_server.indexes.embedded import checkpoint, comparison
 from memoryd_server.indexes.embedded.checkpoint import Unfit
 from memoryd_server.indexes.embedded.folders import Slot, SpaceFolder
 from memoryd_server.indexes.embedded.keeper import Keeper
@@ -130,6 +130,9 @@ class EmbeddedIndex:
         if not place or place.shelf.position is None or place.shelf.position < space.revision:
             raise Unavailable("the space's index is being rebuilt")
         return EmbeddedSelection(place.shelf, query)
+
+    def differing(self, space: Space, records: Sequence[Record]) -> list[int]:
+        return comparison.differing(self._shelf(space).table, records)
 
     def spaces(self) -> list[int]:
         with self._guard:

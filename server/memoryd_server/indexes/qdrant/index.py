@@ -4,11 +4,14 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
+
+import xxhash
 
 from memoryd_server import limits
 from memoryd_server.analysis.query import Query
-from memoryd_server.indexes.qdrant import points
-from memoryd_server.indexes.qdrant.backend import Backend, Missing
+from memoryd_server.indexes.qdrant import ids, points
+from memoryd_server.indexes.qdrant.backend import Backend, Filter, HasId, Missing, Point
 from memoryd_server.indexes.qdrant.census import Census
 from memoryd_server.indexes.qdrant.generations import Behind, Generation, Generations
 from memoryd_server.indexes.qdrant.selection import QdrantSelection
@@ -19,6 +22,8 @@ from memoryd_server.ports.index import Selection
 
 # Of memories. Their points are a few times as large.
 _BATCH_BYTES = limits.MIB
+# Of the memory that a point was made from. It stands for the vectors, which are not read back.
+_CHECKSUM = "checksum"
 
 
 @dataclass
@@ -77,7 +82,7 @@ class QdrantIndex:
             self._census.forget(space.number)
             older = points.no_newer_than(revision)
             for batch in by_bytes(records, lambda record: record.memory.ByteSize(), _BATCH_BYTES):
-                made = list(points.of_records(generation, revision, batch))
+                made = _points(generation, revision, batch)
                 if self._readable:
                     for point, record in zip(made, batch, strict=True):
                         point.payload.update(points.readable(space, record.memory))
@@ -110,6 +115,22 @@ class QdrantIndex:
                 if view.horizon != generation.horizon:
                     # What was counted meanwhile is not of the horizon that it is kept under.
                     self._forget(space.number)
+
+    def differing(self, space: Space, records: Sequence[Record]) -> list[int]:
+        with self._doubting(space.number):
+            generation = (self._footing(space) or self._find(space)).generation
+            if generation is None:
+                raise Behind
+            made = {point.id: point.payload for point in _points(generation, 0, records)}
+            fields = {field for payload in made.values() for field in payload} - {"as_of"}
+            where = Filter([HasId(list(made)), generation.memories])
+            return [
+                ids.member(id_)
+                for id_, _, held in self.backend.scroll(
+                    generation.size, where, [*fields], len(made)
+                )
+                if any(_sorted(held.get(name)) != _sorted(made[id_].get(name)) for name in fields)
+            ]
 
     def spaces(self) -> list[int]:
         """Also erases what late appliers left, which belongs to no space that could be dropped."""
@@ -179,6 +200,20 @@ class QdrantIndex:
         self._known.pop(number, None)
         self._census.forget(number)
         self._thread.footing = None
+
+
+def _points(generation: Generation, revision: int, records: Sequence[Record]) -> list[Point]:
+    made = list(points.of_records(generation, revision, records))
+    for point, record in zip(made, records, strict=True):
+        point.payload[_CHECKSUM] = xxhash.xxh3_64_hexdigest(record.memory.SerializeToString())
+    return made
+
+
+def _sorted(value: Any) -> Any:
+    """The order of a point's terms depends on the batch that it came in."""
+    if isinstance(value, dict):
+        return sorted((name, _sorted(each)) for name, each in value.items())
+    return sorted(map(_sorted, value)) if isinstance(value, list) else value
 
 
 def _covers(generation: Generation, space: Space) -> bool:
