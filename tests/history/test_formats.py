@@ -14,12 +14,13 @@ import psycopg
 import pytest
 
 from history.contents import RECEIPT, contents
+from history.sizes import assert_weighed
 from memoryd_conformance.api import KEYWORD, Api, ids, memory, patch, refused, where
 from memoryd_conformance.process import ServerProcess, connect
 from memoryd_conformance.threads import together
 from memoryd_server import adapters
 from memoryd_server.settings import Settings
-from memoryd_server.stores import schema, statements, weights
+from memoryd_server.stores import schema, statements
 
 FOLDER = Path(__file__).parent / "format2"
 
@@ -50,17 +51,6 @@ def version(database):
 def assert_whole(tenant):
     for name in ("default", "other"):
         assert contents(tenant(name).with_key(HELD["token"])) == HELD[name]
-
-
-def assert_weighed(store):
-    """Tenants' sizes are the sum of their rows."""
-    with store.read(""):
-        sums = (
-            store.compiler.run(lambda t=table, w=weight: t.select(w), ()).fetchall()
-            for table, weight in weights.OF_ROW.items()
-        )
-        total = sum(weight for rows in sums for (weight,) in rows)
-    assert store.totals().stored_bytes == total
 
 
 def test_an_old_store_is_served_whole_and_goes_on(old, replica):
