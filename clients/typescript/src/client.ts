@@ -1,5 +1,6 @@
 import * as grpc from "@grpc/grpc-js";
 import { createClientFactory, Metadata, type TsProtoServiceDefinition } from "nice-grpc";
+import { checkFields, checking } from "./fields.js";
 import * as pb from "./generated/index.memoryd.v1.js";
 import { FIRST_PAUSE_MS, LONGEST_PAUSE_MS, retrying } from "./retry.js";
 import { type Link, type Memories, type Upserted, type UpsertOptions, upsert } from "./upsert.js";
@@ -38,7 +39,9 @@ export class Client {
   readonly usage: pb.UsageServiceClient;
   readonly #link: Link;
 
-  constructor({ address, tenant, apiKey, tls, retryForMs = 10_000 }: ClientOptions = {}) {
+  constructor(options: ClientOptions = {}) {
+    const { address, tenant, apiKey, tls, retryForMs = 10_000 } = options;
+    checkFields(options, { address, tenant, apiKey, tls, retryForMs }, "the options");
     const credentials =
       tls === true ? grpc.credentials.createSsl() : tls || grpc.credentials.createInsecure();
     const raw = new grpc.Client(address || "127.0.0.1:50051", credentials, CHANNEL_OPTIONS);
@@ -53,7 +56,10 @@ export class Client {
       return yield* call.next(call.request, { ...options, metadata });
     });
     const stub = <Service extends TsProtoServiceDefinition>(service: Service) =>
-      factory.use(retrying(service, retryForMs)).create(service, raw.getChannel() as grpc.Channel);
+      factory
+        .use(retrying(service, retryForMs))
+        .use(checking(service))
+        .create(service, raw.getChannel() as grpc.Channel);
     this.admin = stub(pb.AdminServiceDefinition);
     this.artifact = stub(pb.ArtifactServiceDefinition);
     this.graph = stub(pb.GraphServiceDefinition);

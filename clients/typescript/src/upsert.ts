@@ -3,6 +3,7 @@ import { on } from "node:events";
 import * as grpc from "@grpc/grpc-js";
 import { Status } from "nice-grpc";
 import { MemorydError, REASON_TRAILER } from "./errors.js";
+import { checked, checkFields } from "./fields.js";
 import * as pb from "./generated/index.memoryd.v1.js";
 import { Outage } from "./retry.js";
 
@@ -45,6 +46,9 @@ export async function upsert(
   memories: Memories,
   options: UpsertOptions,
 ): Promise<Upserted> {
+  const { batchBytes, onBatch, signal } = options;
+  const { memories: _, requestId: __, ...settings } = pb.UpsertRequest.fromPartial(options);
+  checkFields(options, { ...settings, batchBytes, onBatch, signal }, "the options");
   const pipeline = new Pipeline(link, options);
   let sourceFailure: { error: unknown } | undefined;
   // Batches in flight are answered first, so that the caller knows which of them took effect.
@@ -68,15 +72,17 @@ export async function upsert(
 /** An encoded request is only its fields one after another, so each memory is encoded once. */
 async function* batches(memories: Memories, options: UpsertOptions): AsyncGenerator<Buffer> {
   const limit = Math.min(options.batchBytes ?? BATCH_BYTES, LARGEST_BATCH_BYTES);
-  const encode = (part: Partial<pb.UpsertRequest>) =>
-    pb.UpsertRequest.encode(pb.UpsertRequest.fromPartial(part)).finish();
+  const empty = pb.UpsertRequest.fromPartial({});
+  const settings = pb.UpsertRequest.fromPartial(options);
+  const encode = (part: pb.UpsertRequest) => pb.UpsertRequest.encode(part).finish();
   let parts: Uint8Array[] = [];
   let weight = 0;
   let firstIndex = 0;
   const seal = () =>
-    Buffer.concat([...parts, encode({ ...options, firstIndex, requestId: randomUUID() })]);
+    Buffer.concat([...parts, encode({ ...settings, firstIndex, requestId: randomUUID() })]);
   for await (const memory of memories) {
-    const part = encode({ memories: [memory as pb.Memory] });
+    const whole = checked(pb.Memory, memory, `memories[${firstIndex + parts.length}]`);
+    const part = encode({ ...empty, memories: [whole] });
     parts.push(part);
     weight += Math.max(LEAST_BYTES, part.length * (memory.vector?.length ? 1 : UNEMBEDDED_WEIGHT));
     if (weight >= limit) {
