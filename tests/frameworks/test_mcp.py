@@ -1,4 +1,6 @@
 import asyncio
+import json
+import subprocess
 import sys
 
 import pytest
@@ -59,7 +61,7 @@ def test_no_tool_reaches_outside_its_scope(talk, client):
     before = client.get("hers")
 
     async def conversation(session):
-        found = await session.call_tool("recall", {"query": "tea", "scope": "/"})
+        found = await session.call_tool("recall", {"query": "tea"})
         assert [each["id"] for each in found.structuredContent["memories"]] == ["mine"]
         for tool, arguments in [
             ("update", {"id": "hers", "content": "changed"}),
@@ -79,3 +81,27 @@ def test_no_tool_reaches_outside_its_scope(talk, client):
 def test_read_only_offers_only_recall(talk):
     listed = talk(lambda session: session.list_tools(), "--read-only")
     assert [tool.name for tool in listed.tools] == ["recall"]
+
+
+@pytest.mark.parametrize("name", ["scope", "tag"])
+def test_an_unknown_argument_is_refused(talk, name):
+    result = talk(lambda session: session.call_tool("recall", {"query": "tea", name: "/"}))
+    assert result.isError
+    assert f"no argument '{name}'" in result.content[0].text
+
+
+@pytest.mark.parametrize("reads_the_answer", [True, False])
+def test_it_exits_quietly_when_its_client_leaves(server, tenant, reads_the_answer):
+    command = ["-m", "memoryd_server", "mcp", "--server", server.address, "--tenant", tenant]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    with subprocess.Popen([sys.executable, *command], text=True, **pipes) as process:
+        if not reads_the_answer:
+            process.stdout.close()
+        print(json.dumps(request), file=process.stdin, flush=True)
+        if reads_the_answer:
+            assert "result" in json.loads(process.stdout.readline())
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == ("", 0)

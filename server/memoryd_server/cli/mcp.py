@@ -31,4 +31,8 @@ def mcp(
     from memoryd.frameworks.mcp import mcp_server
 
     client = target.client.with_options(retry_for=_RETRY_SECONDS)
-    mcp_server(client, scope=scope, read_only=read_only).run()
+    try:
+        mcp_server(client, scope=scope, read_only=read_only).run()
+    except* BrokenPipeError:
+        # The client left before an answer.
+        pass

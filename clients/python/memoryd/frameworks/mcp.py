@@ -170,6 +170,18 @@ class _Tools:
         raise NotFoundError(f"no memory has the id {id!r:.60}", "MEMORY_NOT_FOUND")
 
 
+class _StrictServer(FastMCP):
+    """FastMCP passes over unknown arguments, so a misspelt filter would recall more."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any]) -> Any:
+        for tool in await self.list_tools():
+            known = tool.inputSchema.get("properties", {})
+            if tool.name == name and (unknown := arguments.keys() - known):
+                cause = f"has no argument {min(unknown)!r:.60}. It takes {', '.join(known)}."
+                raise invalid(name, cause)
+        return await super().call_tool(name, arguments)
+
+
 def mcp_server(
     server: Server = DEFAULT_ADDRESS,
     *,
@@ -179,7 +191,7 @@ def mcp_server(
 ) -> FastMCP:
     """Call `run` on the result. With `read_only`, its one tool is recall."""
     tools = _Tools(Binding(server, space, "default", "server").client, scope, read_only)
-    app = FastMCP("memoryd", instructions=_INSTRUCTIONS, log_level="WARNING")
+    app = _StrictServer("memoryd", instructions=_INSTRUCTIONS, log_level="WARNING")
 
     def offer(tool: Callable[..., Any], **hints: Any) -> None:
         @functools.wraps(tool)
