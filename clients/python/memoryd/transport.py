@@ -18,13 +18,12 @@ import grpc
 from google.protobuf.message import Message
 
 from memoryd.errors import client_closed
-from memoryd.lines import Headers as Headers
-from memoryd.lines import Lines
 from memoryd.v1.admin_service_pb2_grpc import AdminServiceStub
-from memoryd.v1.memory_service_pb2 import SearchRequest
 from memoryd.v1.memory_service_pb2_grpc import MemoryServiceStub
 
 _T = TypeVar("_T")
+
+Headers = tuple[tuple[str, str], ...]
 
 _LATE_SERVICES = ("Artifact", "Graph", "History", "Operator", "Upkeep", "Usage")
 _KNOCK_SECONDS = 5
@@ -113,10 +112,6 @@ class Transport(ABC):
 
 class BlockingTransport(Transport):
     @cached_property
-    def _lines(self) -> Lines:
-        return Lines(self.channel)
-
-    @cached_property
     def _methods(self) -> _Methods:
         return _Methods(self.channel)
 
@@ -138,11 +133,6 @@ class BlockingTransport(Transport):
     async def call(
         self, method: str, request: Message, headers: Headers, timeout: float | None
     ) -> list[Any]:
-        if isinstance(request, SearchRequest):
-            started = time.monotonic()
-            if pages := self._lines.search(request, headers, timeout):
-                return pages
-            timeout = timeout and timeout - (time.monotonic() - started)
         answer = self._methods[method](request, metadata=headers, timeout=timeout)
         return [answer] if isinstance(answer, Message) else list(answer)
 
