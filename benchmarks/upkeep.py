@@ -64,11 +64,14 @@ def _plant(size: int) -> Planted:
 def _blocks(planted: Planted) -> Iterator[SnapshotBlock]:
     yield SnapshotBlock(space=Space(name="default", vector_size=_VECTOR_SIZE))
     now = int(time.time())
+    # Duplicates have the same words.
+    texts = {max(pair): min(pair) for pair in planted.pairs}
     for start in range(0, len(planted.vectors), _BLOCK):
         block = SnapshotBlock()
         for row, vector in enumerate(planted.vectors[start : start + _BLOCK].tolist(), start):
             then = Timestamp(seconds=now - (90 if row in planted.stale else 10) * _DAY)
-            memory = Memory(id=str(row), content=f"memory {row}", vector=vector, version=1)
+            content = f"memory {texts.get(row, row)}"
+            memory = Memory(id=str(row), content=content, vector=vector, version=1)
             memory.MergeFrom(Memory(create_time=then, update_time=then))
             block.memories.append(memory)
         yield block

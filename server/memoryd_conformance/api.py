@@ -170,8 +170,8 @@ class Api:
 
     def as_user(self, user):
         other = copy.copy(self)
-        metadata = [("x-tenant-id", self.tenant), ("x-user-id", user)]
-        other.options = {**self.options, "metadata": metadata}
+        headers = dict(self.options["metadata"]) | {"x-user-id": user}
+        other.options = {**self.options, "metadata": list(headers.items())}
         return other
 
     def with_key(self, token):

@@ -1,6 +1,6 @@
 """What a space should hold, in dictionaries. It knows the contract, and nothing of the server."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,15 @@ class Fields:
     pinned: bool = False
     forgotten: bool = False
     superseded_by: str = ""
+    # A time that no test lives to see, in seconds, or 0 for none.
+    expires: int = 0
+
+    @property
+    def words(self):
+        return self.content.lower().rstrip(".")
+
+    def outlasts(self, other):
+        return not self.expires or 0 < other.expires <= self.expires
 
     @property
     def shown(self):
@@ -31,6 +40,8 @@ class Entry:
     # Ahead of the last version while a commit is under way.
     fields: Fields
     versions: list[Version] = field(default_factory=list)
+    # The commit gave an expected revision, and so makes a version even if it changes nothing.
+    contested: bool = False
     touches: int = 0
     # Its own feedback, oldest first, and all that it was credited with.
     feedback: list[bool] = field(default_factory=list)
@@ -49,11 +60,23 @@ class Model:
         self.edges = {}
         # A key to its memory's id and its bytes.
         self.artifacts = {}
+        # The subtree that the caller's key is limited to, or "".
+        self.reach = ""
+
+    def covers(self, scope):
+        return f"{scope}/".startswith(f"{self.reach}/")
+
+    def sees(self, id):
+        return id in self.entries and self.covers(self.entries[id].fields.scope)
 
     def need(self, id):
-        if id not in self.entries:
+        if not self.sees(id):
             raise Refused("MEMORY_NOT_FOUND", "NOT_FOUND")
         return self.entries[id]
+
+    def _allow(self, allowed):
+        if not allowed:
+            raise Refused("NOT_ALLOWED", "PERMISSION_DENIED")
 
     def shown(self):
         return {id: entry.fields for id, entry in self.entries.items() if entry.fields.shown}
@@ -61,27 +84,63 @@ class Model:
     def seal(self, user, revision):
         """Ends a transaction: each memory that it changed gets one version."""
         for entry in self.entries.values():
-            if not entry.versions or entry.versions[-1].fields != entry.fields:
+            if not entry.versions or entry.versions[-1].fields != entry.fields or entry.contested:
                 entry.versions.append(Version(entry.fields, user, revision))
+            entry.contested = False
 
     def put(self, id, fields):
-        self.entries.setdefault(id, Entry(fields)).fields = fields
+        self._allow(self.covers(fields.scope) and (self.sees(id) or id not in self.entries))
+        entry = self.entries.setdefault(id, Entry(fields))
+        if entry.fields.scope != fields.scope:
+            raise Refused("CONFLICT", "ABORTED")
+        entry.fields = fields
+
+    def put_as_expected(self, id, fields):
+        self.patch(id, **asdict(fields))
+        self.entries[id].contested = True
 
     def patch(self, id, **changes):
         entry = self.need(id)
-        entry.fields = replace(entry.fields, **changes)
+        fields = replace(entry.fields, **changes)
+        self._allow(self.covers(fields.scope))
+        entry.fields = fields
+
+    def revert(self, id, fields):
+        successor = fields.superseded_by if fields.superseded_by in self.entries else ""
+        self.patch(id, **asdict(replace(fields, superseded_by=successor)))
+
+    def stand_in(self, id, new):
+        """For a duplicate, which is not stored."""
+        old = self.entries[id].fields
+        self.patch(
+            id,
+            importance=max(old.importance, new.importance),
+            pinned=old.pinned or new.pinned,
+            expires=(old if old.outlasts(new) else new).expires,
+        )
 
     def delete(self, id):
-        if self.entries.pop(id, None):
-            self.edges = {ends: w for ends, w in self.edges.items() if id not in ends[::2]}
-            self.artifacts = {key: held for key, held in self.artifacts.items() if held[0] != id}
+        if not self.sees(id):
+            return
+        successor = self.entries.pop(id).fields.superseded_by
+        self.edges = {ends: w for ends, w in self.edges.items() if id not in ends[::2]}
+        self.artifacts = {key: held for key, held in self.artifacts.items() if held[0] != id}
+        for other, entry in self.entries.items():
+            if entry.fields.superseded_by == id:
+                heir = "" if successor == other else successor
+                entry.fields = replace(entry.fields, superseded_by=heir)
 
     def supersede(self, id, new_id, fields):
-        if self.need(id).fields.superseded_by or new_id in self.entries:
+        self._allow(self.covers(fields.scope))
+        if self.need(id).fields.superseded_by or self.sees(new_id):
             raise Refused("CONFLICT", "ABORTED")
         self.put(new_id, fields)
         self.patch(id, superseded_by=new_id)
         self.link(new_id, "updates", id, 1)
+
+    def unlink(self, ends):
+        if self.sees(ends[0]) and self.sees(ends[2]):
+            self.edges.pop(ends, None)
 
     def link(self, from_id, relation, to_id, weight):
         self.need(from_id)

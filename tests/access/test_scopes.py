@@ -20,9 +20,14 @@ from memoryd_conformance.api import (
     refused,
     revert,
     supersede,
+    text,
     towards,
     unlink,
 )
+from memoryd_server.engine.keys import Keys
+from memoryd_server.model.keys import Role
+from memoryd_server.settings import Settings
+from support.operating import serving
 
 REACH = ["/users/ann", "/team/red", "/team/red-2"]
 INSIDE = ["/users/ann", "/users/ann/work", "/team/red/x", "/team/red-2"]
@@ -64,7 +69,7 @@ def plain(value):
         return [plain(each) for each in value]
     if not hasattr(value, "ListFields"):
         return value
-    skipped = ("revision", "update_time", "time", "access_time")
+    skipped = ("revision", "revisions", "update_time", "time", "access_time")
     skipped += ("create_time",) * (value.DESCRIPTOR.name == "Artifact")
     return {
         field.name: plain(list(part) if hasattr(part, "append") else part)
@@ -186,7 +191,7 @@ def test_a_write_needs_both_the_old_scope_and_the_new(site, crowded):
 def test_a_version_from_another_scope_stays_hidden(site, owner):
     api = site.limited(owner, scopes=["/a"])
     first = owner.upsert(memory("m", "secret", scope="/b")).revision
-    owner.upsert(memory("m", "public", scope="/a"))
+    owner.commit(patch("m", content="public", scope="/a"))
     assert [version.content for version in api.versions("m")] == ["public"]
     assert api.get("m", as_of_revision=first) == []
     with denied():
@@ -199,7 +204,7 @@ def test_a_watch_hears_nothing_of_other_scopes(site, owner):
         owner.upsert(memory("mine", scope="/a/x"), memory("other", scope="/b"))
         owner.link(edge("mine", "other"))
         owner.upsert(memory("other", "changed", scope="/b"))
-        last = owner.upsert(memory("mine", scope="/b")).revision
+        last = owner.commit(patch("mine", scope="/b")).revision
         for watch in (everything, asked):
             assert watch.story(last) == [["put mine"], ["left mine"]]
         owner.delete("other")
@@ -216,3 +221,27 @@ def test_a_request_id_cannot_replay_the_answer_of_another_reach(site, owner):
     rotated = site.limited(owner, scopes=["/b/"])
     assert rotated.purge(everything=True, request_id="r").deleted_count == 2
     assert ids(owner.list()) == []
+
+
+def test_a_limited_key_cannot_take_the_embedder_from_other_scopes(tmp_path):
+    with serving(tmp_path, embedder=Settings.embedder) as (server, tenant):
+        keys = Keys(server.engine.store)
+        ann, bob, owner = (
+            tenant().with_key(keys.create(Role.write, ["default"], scopes, "")[1])
+            for scopes in (["/ann"], ["/bob"], ())
+        )
+        own = memory("own", vector=[1, 2, 3], scope="/ann")
+        with denied("Create the space first"):
+            ann.upsert(own)
+        with denied("Create the space first"):
+            ann.create_space("default", vector_size=3)
+        with refused("MODEL_MISMATCH", code="FAILED_PRECONDITION"):
+            ann.upsert(memory(vector=[1, 2, 3], scope="/ann", vector_model="mine"))
+        model = server.engine.embedder.model
+        with refused("VECTOR_SIZE_MISMATCH"):
+            ann.upsert(memory(vector=[1, 2, 3], scope="/ann", vector_model=model))
+        bob.upsert(text("pet", "Bob has a puppy", scope="/bob"))
+        assert ids(bob.search("dog")) == ["pet"]
+
+        owner.create_space("own", vector_size=3)
+        assert ann.upsert(own, space="own").ids == ["own"]

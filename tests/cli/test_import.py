@@ -179,3 +179,11 @@ def test_computed_vectors_keep_their_origin_through_export_and_import(memoryd, c
     assert json.loads(exported)["vector_model"] == "some/model"
     memoryd("import", "-", "--tenant", f"{tenant}-copy", input=exported)
     assert memoryd("export", "--with-vectors", "--tenant", f"{tenant}-copy").stdout == exported
+
+
+def test_an_import_into_another_scope_replaces_nothing_in_the_first(memoryd, client, file):
+    file.write_text(ROW + '{"content": "no id"}\n')
+    memoryd("import", file, "--scope", "/ann")
+    reported = reports(memoryd("import", file, "--scope", "/bob", status=1).stderr)
+    assert (list(reported), "another scope" in reported[1]) == ([1], True)
+    assert list(client.scopes()) == [("/ann", 2), ("/bob", 1)]

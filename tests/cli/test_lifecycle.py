@@ -100,7 +100,7 @@ def test_add_gives_the_id_of_a_duplicate(memoryd, client):
     client.add("tea", id="a", vector=[1, 0])
     assert memoryd("add", "tea", "--dedupe").stdout == "a\n"
     assert (
-        memoryd("add", "chai", "--vector", "[9, 1]", "--dedupe-similarity", "0.9").stdout == "a\n"
+        memoryd("add", "Tea.", "--vector", "[9, 1]", "--dedupe-similarity", "0.9").stdout == "a\n"
     )
 
 

@@ -37,7 +37,8 @@ def test_a_walk_goes_breadth_first_as_far_as_it_is_asked_to(client):
 def test_a_duplicate_gets_the_id_of_the_memory_that_it_repeats(client):
     client.add("tea", id="a", vector=[1, 0])
     assert client.add(" tea\n", dedupe=True) == "a"
-    assert client.add("chai", vector=[1, 0.01], dedupe=0.99) == "a"
+    assert client.add("Tea.", vector=[1, 0.01], dedupe=0.99) == "a"
+    assert client.add("chai", id="c", vector=[1, 0.01], dedupe=0.99) == "c"
     committed = client.commit([Memory("tea", id="b", scope="/other"), Memory("tea")], dedupe=True)
     assert (committed.ids, committed.duplicates) == (["b", "a"], [1])
 

@@ -106,3 +106,14 @@ def test_the_fields_of_a_memorys_life_are_read_as_written(client):
 def test_a_bad_value_is_refused_by_name(client, field, call):
     with pytest.raises(InvalidArgumentError, match=field):
         call(client)
+
+
+def test_the_result_of_a_write_that_changes_nothing_is_the_next_expected_revision(client):
+    client.add("tea", id="a")
+    for write in (
+        lambda: client.update("a", "tea"),
+        lambda: client.recover("a"),
+        lambda: client.revert("a", 1),
+    ):
+        client.add("another memory")
+        client.update("a", "tea", expected_revision=write())

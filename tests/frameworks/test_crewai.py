@@ -13,7 +13,7 @@ from crewai.memory.storage.backend import EmbeddingDimensionMismatchError, Stora
 from crewai.memory.types import MemoryRecord
 from crewai.memory.unified_memory import Memory
 
-from memoryd import AlreadyExistsError, Client
+from memoryd import AlreadyExistsError, Client, ConflictError
 from memoryd.frameworks.crewai import MemorydStorage
 
 THEN = datetime(2025, 3, 14, 9, 30, 0, 123456, UTC).replace(tzinfo=None)
@@ -163,3 +163,12 @@ def test_a_space_that_the_server_embeds_is_refused(client):
     client.create_space("notes")
     with pytest.raises(AlreadyExistsError):
         MemorydStorage(client, space="notes")
+
+
+def test_only_an_update_moves_a_record_to_another_scope(storage):
+    storage.update(record("a", scope="/ann"))
+    with pytest.raises(ConflictError, match="another scope"):
+        storage.save([record("a", scope="/bob")])
+    storage.update(record("a", None, scope="/bob"))
+    moved = storage.get_record("a")
+    assert (moved.scope, moved.embedding) == ("/bob", [1, 0])

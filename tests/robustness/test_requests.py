@@ -15,7 +15,7 @@ from google.protobuf import message_factory
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.snapshot_service_pb2 import SnapshotBlock
-from memoryd_conformance.api import Api, ids, memory, where
+from memoryd_conformance.api import Api, delete, ids, memory, put, where
 from memoryd_conformance.process import ServerProcess, connect
 from memoryd_server.analysis import terms
 from memoryd_server.engine import paging
@@ -107,7 +107,7 @@ def test_field_paths_and_masks(api, rng, rounds, outcomes):
         metadata = 7
         for key in reversed(keys):
             metadata = {key: metadata}
-        api.upsert(memory("p", SECRET, metadata=metadata))
+        api.commit(delete("p"), put(memory("p", SECRET, metadata=metadata)))
         path = ".".join(["metadata", *(f"`{key.replace('`', '``')}`" for key in keys)])
         assert ids(api.list(where(path, eq=7))) == ["p"], path
 

@@ -508,7 +508,7 @@ type VerifyIndexResponse struct {
 	MissingCount int64 `protobuf:"varint,2,opt,name=missing_count,json=missingCount,proto3" json:"missing_count,omitempty"`
 	// In the index and not in the store.
 	StrayCount int64 `protobuf:"varint,3,opt,name=stray_count,json=strayCount,proto3" json:"stray_count,omitempty"`
-	// In both, at different revisions.
+	// Memories that the index holds with other contents than the store.
 	OutdatedCount int64 `protobuf:"varint,4,opt,name=outdated_count,json=outdatedCount,proto3" json:"outdated_count,omitempty"`
 	// The index was built again, and a second comparison found no difference.
 	Repaired      bool `protobuf:"varint,5,opt,name=repaired,proto3" json:"repaired,omitempty"`

@@ -77,8 +77,8 @@ const (
 	ErrorReason_ERROR_REASON_CHECKSUM_MISMATCH ErrorReason = 21
 	// INVALID_ARGUMENT. Metadata does not meet the schema in its space's policy.
 	ErrorReason_ERROR_REASON_SCHEMA_VIOLATION ErrorReason = 22
-	// ABORTED. Another write came first: the memory is already superseded, the new id is taken, or
-	// the artifact changed during its download. Read it again.
+	// ABORTED. Another write came first: the memory is already superseded, the new id is taken, the
+	// id is in use in another scope, or the artifact changed during its download. Read it again.
 	ErrorReason_ERROR_REASON_CONFLICT ErrorReason = 23
 	// PERMISSION_DENIED. One of the server's hooks refused the call.
 	ErrorReason_ERROR_REASON_REFUSED_BY_HOOK ErrorReason = 24

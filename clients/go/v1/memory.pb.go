@@ -73,7 +73,8 @@ type Memory struct {
 	Pinned bool `protobuf:"varint,19,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	// Hides it from search. All other calls still return it.
 	Forgotten bool `protobuf:"varint,20,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
-	// The id of the memory that replaced it. Hides it from search, as `forgotten` does.
+	// The id of the memory that replaced it. Hides it from search, as `forgotten` does, until that
+	// one is erased.
 	SupersededBy string `protobuf:"bytes,21,opt,name=superseded_by,json=supersededBy,proto3" json:"superseded_by,omitempty"`
 	// Output only. Counts its versions from 1. A write that changes nothing makes no new one,
 	// unless it gives an expected_revision.

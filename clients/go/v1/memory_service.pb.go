@@ -139,7 +139,7 @@ type UpsertRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Created by its first write.
 	Space string `protobuf:"bytes,1,opt,name=space,proto3" json:"space,omitempty"`
-	// Each replaces the memory with its id. Where an id repeats, the last one wins.
+	// Each is stored as Mutation.put is. Where an id repeats, the last one wins.
 	Memories []*Memory `protobuf:"bytes,2,rep,name=memories,proto3" json:"memories,omitempty"`
 	// Makes the batch safe to send again.
 	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -235,13 +235,16 @@ func (x *UpsertRequest) GetFirstIndex() uint32 {
 	return 0
 }
 
-// When a new memory is a duplicate of one in exactly its scope that search would show. A duplicate
-// is not stored, and gets the other's id in the response. Of concurrent duplicates, one is stored.
+// When a new memory is a duplicate of one that search would show, of exactly its scope and source.
+// A duplicate is not stored, and gets the other's id in the response. The other then lasts as long
+// as either would have, and takes the higher importance and any pin. Of concurrent duplicates, one
+// is stored.
 type Dedupe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Their contents are equal, but for white space at the ends.
 	EqualText bool `protobuf:"varint,1,opt,name=equal_text,json=equalText,proto3" json:"equal_text,omitempty"`
-	// Their cosine similarity is at least this. Memories with extra_vectors are never that alike.
+	// Their cosine similarity is at least this, and they have the same words in the same order.
+	// Without content, they have the same metadata. Memories with extra_vectors are never that alike.
 	MinSimilarity *float64 `protobuf:"fixed64,2,opt,name=min_similarity,json=minSimilarity,proto3,oneof" json:"min_similarity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -609,7 +612,9 @@ type isMutation_Change interface {
 }
 
 type Mutation_Put struct {
-	// Stores a memory, replacing the one with its id.
+	// Stores a memory, replacing the one with its id. If that one is in another scope, this is a
+	// CONFLICT unless expected_revision is set. With the same content and no vector, a memory keeps
+	// the caller's own vector that it had.
 	Put *Memory `protobuf:"bytes,1,opt,name=put,proto3,oneof"`
 }
 
@@ -620,7 +625,8 @@ type Mutation_Patch struct {
 
 type Mutation_DeleteId struct {
 	// Erases the memory with this id, if there is one, with its history, edges, feedback and
-	// artifacts.
+	// artifacts. The memories that it superseded come back into search, or pass to its own
+	// successor. So it is with every other way of erasing.
 	DeleteId string `protobuf:"bytes,3,opt,name=delete_id,json=deleteId,proto3,oneof"`
 }
 
@@ -846,7 +852,10 @@ type CommitResponse struct {
 	// The tenant's revision after the commit.
 	Revision int64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The positions of the puts that were duplicates.
-	Duplicates    []int32 `protobuf:"varint,3,rep,packed,name=duplicates,proto3" json:"duplicates,omitempty"`
+	Duplicates []int32 `protobuf:"varint,3,rep,packed,name=duplicates,proto3" json:"duplicates,omitempty"`
+	// For each of the ids, that memory's revision after the commit, or 0 if there is none. A later
+	// expected_revision takes it. It is below `revision` where the commit changed nothing.
+	Revisions     []int64 `protobuf:"varint,4,rep,packed,name=revisions,proto3" json:"revisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +907,13 @@ func (x *CommitResponse) GetRevision() int64 {
 func (x *CommitResponse) GetDuplicates() []int32 {
 	if x != nil {
 		return x.Duplicates
+	}
+	return nil
+}
+
+func (x *CommitResponse) GetRevisions() []int64 {
+	if x != nil {
+		return x.Revisions
 	}
 	return nil
 }
@@ -2628,13 +2644,14 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"\x05Patch\x12*\n" +
 	"\x06memory\x18\x01 \x01(\v2\x12.memoryd.v1.MemoryR\x06memory\x12;\n" +
 	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
-	"updateMask\"^\n" +
+	"updateMask\"|\n" +
 	"\x0eCommitResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12\x1e\n" +
 	"\n" +
 	"duplicates\x18\x03 \x03(\x05R\n" +
-	"duplicates\"\xc4\x01\n" +
+	"duplicates\x12\x1c\n" +
+	"\trevisions\x18\x04 \x03(\x03R\trevisions\"\xc4\x01\n" +
 	"\n" +
 	"GetRequest\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x10\n" +

@@ -31,7 +31,8 @@ type TenantUsage struct {
 	SpaceCount int64 `protobuf:"varint,2,opt,name=space_count,json=spaceCount,proto3" json:"space_count,omitempty"`
 	// Its memories, without those that have expired.
 	MemoryCount int64 `protobuf:"varint,3,opt,name=memory_count,json=memoryCount,proto3" json:"memory_count,omitempty"`
-	// What counts towards its quota: memories, earlier versions, feedback, edges and artifacts.
+	// What counts towards its quota: memories, earlier versions, feedback, edges, artifacts, the
+	// change log and receipts.
 	StoredBytes int64 `protobuf:"varint,4,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
 	// Its revision.
 	Revision      int64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`

@@ -146,7 +146,8 @@ type RestoreRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The next bytes of the file, cut anywhere.
 	Chunk []byte `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
-	// Read from the first message. Without it, a tenant that holds data is refused.
+	// Read from the first message. Without it, a tenant that holds data is refused, and an empty
+	// one keeps its spaces and policies.
 	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -36,8 +36,8 @@ type Policy struct {
 	PruneBelow *float64 `protobuf:"fixed64,3,opt,name=prune_below,json=pruneBelow,proto3,oneof" json:"prune_below,omitempty"`
 	// Prunes only those created longer ago than this. 30 days when empty.
 	PruneAge *durationpb.Duration `protobuf:"bytes,4,opt,name=prune_age,json=pruneAge,proto3" json:"prune_age,omitempty"`
-	// Merges memories of one scope whose cosine similarity is at least this, from 0.9 to 1. The
-	// more important one supersedes the other, and takes its edges.
+	// Merges memories that are duplicates by Dedupe.min_similarity of this, from 0.9 to 1. The more
+	// important one supersedes the other and takes its edges, unless it would expire sooner.
 	MergeSimilarity *float64 `protobuf:"fixed64,5,opt,name=merge_similarity,json=mergeSimilarity,proto3,oneof" json:"merge_similarity,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache

@@ -44,7 +44,7 @@ class Batch:
 
 
 def encode_dedupe(dedupe: bool | float | None) -> pb.Dedupe | None:
-    """True finds equal text. A number also finds memories of at least that cosine similarity."""
+    """True finds equal text. A number also finds the same words, at that cosine similarity."""
     if dedupe is None or dedupe is False:
         return None
     try:

@@ -2,7 +2,7 @@
 
 import builtins
 import copy
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
@@ -125,7 +125,7 @@ class AsyncClient(
         link_similarity: float | None = None,
         **fields: Unpack[MemoryFields],
     ) -> str:
-        """Stores one memory, replacing any with its id, and returns the id.
+        """Stores one memory, replacing any of its scope with its id, and returns the id.
 
         With `dedupe`, the id may be that of a memory that its scope already had.
         """
@@ -140,9 +140,9 @@ class AsyncClient(
         expected_revision: int | None = None,
         **fields: Unpack[MemoryFields],
     ) -> int:
-        """Changes the given fields, merging `metadata`, and returns the new revision."""
+        """Changes the given fields, merging `metadata`, and returns the memory's revision."""
         changes = fields if content is None else {"content": content, **fields}
-        return (await self.commit([Patch(id, changes, expected_revision)])).revision
+        return await self._revision_after([Patch(id, changes, expected_revision)])
 
     async def supersede(
         self,
@@ -158,16 +158,16 @@ class AsyncClient(
         return (await self.commit([Supersede(old_id, memory, expected_revision)])).ids[0]
 
     async def revert(self, id: str, version: int, *, expected_revision: int | None = None) -> int:
-        """Makes an earlier version the next one, and returns the new revision."""
-        return (await self.commit([Revert(id, version, expected_revision)])).revision
+        """Makes an earlier version the next one, and returns the memory's revision."""
+        return await self._revision_after([Revert(id, version, expected_revision)])
 
     async def forget(self, ids: str | Iterable[str]) -> int:
-        """Hides one memory or many from search, and returns the new revision."""
-        return (await self.commit(map(Forget, one_or_many("ids", ids)))).revision
+        """Hides one memory or many from search, and returns their latest revision."""
+        return await self._revision_after(map(Forget, one_or_many("ids", ids)))
 
     async def recover(self, ids: str | Iterable[str]) -> int:
-        """Brings forgotten or superseded memories back, and returns the new revision."""
-        return (await self.commit(map(Recover, one_or_many("ids", ids)))).revision
+        """Brings forgotten or superseded memories back, and returns their latest revision."""
+        return await self._revision_after(map(Recover, one_or_many("ids", ids)))
 
     async def commit(
         self,
@@ -179,8 +179,9 @@ class AsyncClient(
     ) -> Committed:
         """Applies mutations as one transaction. A bare memory is a put.
 
-        `dedupe` leaves out a new memory whose scope has its text, or, as a number, has a memory
-        of that cosine similarity. `link_similarity` links a new one to those that are so alike.
+        `dedupe` leaves out a new memory whose scope has its text. As a number, it also finds the
+        same words with other case or punctuation, at that cosine similarity. `link_similarity`
+        links a new memory to those of that cosine.
         """
         request = build(
             pb.CommitRequest,
@@ -191,7 +192,9 @@ class AsyncClient(
             request_id=request_id or new_request_id(),
         )
         [response] = await self._connection.call("Commit", request)
-        return Committed(response.ids[:], response.revision, response.duplicates[:])
+        return Committed(
+            response.ids[:], response.revision, response.duplicates[:], response.revisions[:]
+        )
 
     async def upsert(
         self,
@@ -336,7 +339,8 @@ class AsyncClient(
             "MemoryService/SearchMany",
             pb.SearchManyResponse,
             requests(),
-            BACKLOG,
+            # Any other source may be waiting for an answer before it gives its next search.
+            BACKLOG if isinstance(searches, Collection) else 1,
             more=lambda response: response.more,
         )
         async with aclosing(answers):
@@ -402,6 +406,11 @@ class AsyncClient(
         async for page in self._connection.pages("ListTags", request):
             for each in page.tags:
                 yield each.tag, each.count
+
+    async def _revision_after(self, mutations: Iterable[Mutation]) -> int:
+        """The tenant's revision may be past that of a memory which the commit left as it was."""
+        done = await self.commit(mutations)
+        return max(done.revisions, default=done.revision)
 
     def _configure(self, options: Options) -> None:
         check_keywords(options, Options)

@@ -14,6 +14,14 @@ from memoryd.v1 import memory_pb2
 from memoryd.vectors import Vector, encode_vector
 
 
+class _Omitted(str):
+    __slots__ = ()
+
+
+# The content of a hit's memory that came without it. It reads as "", and no write takes it.
+OMITTED: str = _Omitted()
+
+
 @dataclass(slots=True)
 class Memory:
     """One thing remembered. memory.proto describes each field.
@@ -80,6 +88,8 @@ _VALUES = memory_pb2.Vector.VALUES_FIELD_NUMBER
 def encode_memory(memory: MemoryLike) -> memory_pb2.Memory:
     if not isinstance(memory, Memory):
         memory = _from_mapping(memory)
+    if type(memory.content) is _Omitted:
+        raise invalid("the memory", "came without its content: get it first")
     if memory.importance is True or memory.importance is False:
         raise invalid("importance", "must be a number from 0 to 1")
     tags, metadata, extra_vectors = memory.tags, memory.metadata, memory.extra_vectors

@@ -18,7 +18,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 
 @dataclass(slots=True)
 class Put:
-    """Stores a memory, replacing the one with its id."""
+    """Stores a memory, replacing the one with its id. To move it, give `expected_revision`."""
 
     memory: MemoryLike
     expected_revision: int | None = None

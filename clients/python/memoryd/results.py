@@ -54,6 +54,8 @@ class Committed:
     revision: int
     # The positions of the puts that were not stored, and have the id of the memory they repeat.
     duplicates: list[int] = field(default_factory=list)
+    # Of each id's memory, for a later `expected_revision`. 0 if there is none.
+    revisions: list[int] = field(default_factory=list)
 
 
 @dataclass(slots=True)

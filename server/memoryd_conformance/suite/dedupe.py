@@ -1,10 +1,13 @@
 """Deduplication on write."""
 
+import time
+
 import pytest
 
 from memoryd.v1.memory_pb2 import Vector
 from memoryd_conformance.api import (
     at,
+    delete,
     edge,
     forget,
     ids,
@@ -17,6 +20,7 @@ from memoryd_conformance.api import (
     text,
     towards,
 )
+from memoryd_conformance.past import DAY, days
 from memoryd_conformance.threads import together
 
 EQUAL, SIMILAR = {"equal_text": True}, {"min_similarity": 0.95}
@@ -119,3 +123,117 @@ def test_a_similarity_that_no_cosine_has_is_refused(api, similarity):
             api.upsert(memory(), dedupe={"min_similarity": similarity})
         with refused("INVALID_FIELD", "link_similarity"):
             api.upsert(memory(), link_similarity=similarity)
+
+
+DIFFERENT = [
+    ("Take 5 mg a day", "Take 10 mg a day"),
+    ("Bob is allergic to peanuts", "Bob is not allergic to peanuts"),
+    ("Mia owes Leo", "Leo owes Mia"),
+    ("The limit is 5 mW", "The limit is 5 MW"),
+    ("It is -5 outside", "It is 5 outside"),
+    ("The dose is .5", "The dose is 5"),
+    ("The code is aB", "The code is Ab"),
+    ("Ann left.", "Ann left?"),
+    ("Her blood type is A", "Her blood type is"),
+    ("ฉันแพ้ถั่วลิสง", "พรุ่งนี้ฝนจะตก"),
+    ("🥜", "🦐"),
+]
+
+
+@pytest.mark.parametrize("vector", [None, (1, 0)], ids=["embedded", "own"])
+def test_a_cosine_alone_drops_and_merges_nothing(api, vector):
+    firsts, seconds = (
+        [memory("", pair[side], vector, scope=f"/{n}") for n, pair in enumerate(DIFFERENT)]
+        for side in (0, 1)
+    )
+    dedupe = {"min_similarity": 0.9}
+    assert not api.upsert(*firsts, *seconds, dedupe=dedupe, space="together").duplicates
+    api.upsert(*firsts)
+    assert not api.upsert(*seconds, dedupe=dedupe).duplicates
+    api.set_policy(merge_similarity=0.9)
+    assert not api.run_upkeep().merges
+    assert len(api.search("anything", vector=vector, limit=100)) == 2 * len(DIFFERENT)
+
+
+def test_case_spacing_and_punctuation_make_no_other_fact(api):
+    api.upsert(memory("a", "The user doesn't take 5 mg"))
+    again = "user doesn\u2019t  take 5 mg.", "USER DOESN'T TAKE 5 mg!"
+    assert api.upsert(*(memory("", each) for each in again), dedupe=SIMILAR).ids == ["a", "a"]
+
+
+@EITHER_WAY
+def test_another_speaker_or_other_bare_metadata_is_another_fact(api, dedupe):
+    api.upsert(memory("mia", "I am vegan", source="Mia"), memory("five", "", metadata={"mg": 5}))
+    new = memory("leo", "I am vegan", source="Leo"), memory("ten", "", metadata={"mg": 10})
+    assert api.upsert(*new, dedupe=dedupe).ids == ["leo", "ten"]
+    api.set_policy(merge_similarity=0.95)
+    assert not api.run_upkeep().merges
+
+
+@EITHER_WAY
+@pytest.mark.parametrize("in_one_batch", [False, True])
+def test_the_memory_that_stands_in_lasts_as_long_as_its_duplicate(api, dedupe, in_one_batch):
+    brief = memory("a", ttl=days(1), importance=0.2)
+    again = [memory(pinned=True, importance=0.7), memory(ttl=days(2), importance=0.1)]
+    if not in_one_batch:
+        api.upsert(brief)
+    assert set(api.upsert(*[brief] * in_one_batch, *again, dedupe=dedupe).ids) == {"a"}
+    (kept,) = api.list()
+    assert (kept.HasField("ttl"), kept.HasField("expire_time")) == (False, False)
+    assert (kept.pinned, kept.importance) == (True, 0.7)
+
+
+@EITHER_WAY
+def test_of_two_expiries_a_duplicate_leaves_the_later(api, dedupe):
+    start = time.time()
+    soon, late = at(start + 5 * DAY), at(start + 50 * DAY)
+    api.upsert(memory("slides", ttl=days(1)), memory("fixed", scope="/f", expire_time=soon))
+    new = [memory(ttl=days(n)) for n in (9, 3)]
+    new += [memory(scope="/f", expire_time=end) for end in (late, soon)]
+    # Neither of these two outlasts the other, however they are used.
+    new.append(memory("beside", scope="/f", ttl=days(1)))
+    assert api.upsert(*new, dedupe=dedupe).ids == ["slides", "slides", "fixed", "fixed", "beside"]
+    slides, fixed = api.get("slides", "fixed")
+    assert (slides.ttl.seconds, fixed.expire_time) == (9 * DAY, late)
+    assert slides.expire_time.seconds >= int(start) + 9 * DAY
+
+
+@EITHER_WAY
+def test_imported_history_keeps_its_memories_and_names_no_missing_one(api, dedupe):
+    api.upsert(memory("now", "Oslo"))
+    history = (
+        memory("first", "Oslo", superseded_by="second"),
+        memory("second", "Lima", [0, 1], superseded_by="third"),
+        memory("third", "Oslo"),
+    )
+    assert api.upsert(*history, dedupe=dedupe).ids == ["first", "second", "now"]
+    assert [each.superseded_by for each in api.get("first", "second")] == ["second", "now"]
+
+
+def test_many_near_copies_in_a_batch_become_one_and_crowd_out_no_link(api):
+    others = [memory(f"other{n}", f"other {n}", towards(30 + n)) for n in range(3)]
+    copies = [memory(f"copy{n}", vector=towards(n / 20)) for n in range(200)]
+    last = memory("last", "last", towards(10))
+    api.upsert(*others, *copies, last, dedupe=SIMILAR, link_similarity=0.9)
+    assert api.count() == 5
+    linked = {each.to_id for each in api.edges() if each.from_id == "last"}
+    assert linked == {"copy0", *ids(others)}
+
+
+def test_a_put_is_compared_with_what_the_commit_has_left_so_far(api):
+    names = "erased", "turned", "reworded", "replaced"
+    api.upsert(*(memory(id, id, towards(90 * n), scope="/s") for n, id in enumerate(names)))
+    before = (
+        delete("erased"),
+        patch("turned", vector=towards(45)),
+        patch("reworded", content="other"),
+        supersede("replaced", memory("heir", "replaced", towards(270))),
+    )
+    new = (
+        memory(f"new{n}", id, towards(angle), scope="/s")
+        for n, (id, angle) in enumerate(zip(names, (0, 90, 180, 270), strict=True))
+    )
+    response = api.commit(*before, *map(put, new), dedupe=SIMILAR, link_similarity=0.7)
+    assert response.ids[4:] == ["new0", "new1", "new2", "heir"]
+    linked = [(e.from_id, e.to_id) for e in api.edges() if e.relation == "related_to"]
+    assert linked == [("new0", "turned"), ("new1", "turned"), ("new2", "reworded")]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from memoryd.v1.memory_pb2 import Condition, Filter, Scalar
-from memoryd_conformance.api import KEYWORD, at, ids, memory, refused, where
+from memoryd_conformance.api import KEYWORD, at, ids, memory, put, refused, where
 
 BIG = 2**53
 
@@ -186,7 +186,13 @@ def test_random_filters_agree_with_a_plain_predicate(api):
     rows = {}
     for _ in range(2):
         changed = {f"{rng.randrange(50):02}": random_row(rng) for _ in range(50)}
-        api.upsert(*(memory_of(id, row) for id, row in changed.items()))
+        revisions = {each.id: each.revision for each in api.list()}
+        api.commit(
+            *(
+                put(memory_of(id, row), expected_revision=revisions.get(id, 0))
+                for id, row in changed.items()
+            )
+        )
         rows |= changed
     sizes = set()
     for _ in range(120):

@@ -185,7 +185,7 @@ def test_a_new_memory_is_linked_to_the_five_nearest_in_its_scope(api):
     response = api.upsert(
         memory("new", scope="/s"),
         memory("lone", vector=towards(180), scope="/s"),
-        memory("at80", "updated", towards(3), scope="/other"),
+        memory("at80", "updated", towards(3), scope="/s"),
         link_similarity=0.85,
     )
     found = sorted(api.edges(), key=lambda each: -each.weight)

@@ -1,5 +1,7 @@
 """Versions, reads of the past, revert, supersede, forget and recover."""
 
+import time
+
 import pytest
 
 from memoryd.v1 import history_service_pb2 as history
@@ -133,7 +135,8 @@ def test_an_id_that_is_used_again_starts_a_new_history(api):
 
 def test_a_revert_makes_an_earlier_version_the_next_one(api):
     api.upsert(text("a", "tea at five", tags=["t"], metadata={"n": 1}), text("b", "a bus"))
-    api.upsert(text("a", "a red bicycle", scope="/moved", metadata={"m": 2}))
+    moved = text("a", "a red bicycle", scope="/moved", metadata={"m": 2})
+    api.commit(put(moved, expected_revision=1))
     api.touch("a")
     api.as_user("ann").commit(revert("a", 1))
 
@@ -225,3 +228,59 @@ def test_a_bad_change_of_history_fails_its_whole_commit(api, case):
     api.commit(supersede("old", memory("a")))
     with api.unchanged(), refused(reason, "mutations[1]", code=code):
         api.commit(put(memory("b")), mutation)
+
+
+def _swept(api, id):
+    revision = api.commit(patch(id, expire_time=at(1))).revision
+    give_up_at = time.monotonic() + 60
+    while api.revision() == revision:
+        assert time.monotonic() < give_up_at
+        time.sleep(0.05)
+
+
+def _pruned(api, id):
+    api.commit(patch(id, importance=0))
+    api.set_policy(prune_below=0.1, prune_age={"nanos": 1})
+    assert api.run_upkeep().pruned_ids == [id]
+
+
+ERASURES = {
+    "delete": lambda api, id: api.delete(id),
+    "commit": lambda api, id: api.commit(delete(id)),
+    "purge": lambda api, id: api.purge(where("id", eq=id)),
+    "prune": _pruned,
+    "expire": _swept,
+}
+
+
+@pytest.mark.parametrize("way", ERASURES)
+def test_what_an_erased_memory_superseded_passes_to_its_successor_or_comes_back(api, way):
+    api.upsert(memory("first"), memory("imported", superseded_by="third"))
+    api.commit(supersede("first", memory("second")), supersede("second", memory("third")))
+    ERASURES[way](api, "second")
+    assert api.get("first")[0].superseded_by == "third"
+    assert ids(api.search(vector=[1, 0])) == ["third"]
+    with api.watch() as watch:
+        ERASURES[way](api, "third")
+        assert watch.story(api.revision())[-1] == ["deleted third", "put first", "put imported"]
+    assert ids(api.search(vector=[1, 0])) == ["first", "imported"]
+    assert [v.superseded_by for v in api.versions("first")] == ["", "third", "second", ""]
+    api.commit(revert("first", 2))
+    assert ids(api.search(vector=[1, 0])) == ["first", "imported"]
+
+
+@pytest.mark.parametrize("in_a_commit", [False, True])
+def test_erasing_several_successors_at_once_leaves_no_dead_id(api, in_a_commit):
+    chain = {"a": "b", "b": "expired", "expired": "c", "c": "d", "d": "", "x": "y", "y": "x"}
+    memories = [memory(id, superseded_by=successor) for id, successor in chain.items()]
+    memories[2].expire_time.CopyFrom(at(1))
+    api.upsert(*memories)
+    api.commit(*map(delete, "cby")) if in_a_commit else api.delete(*"cby")
+    assert {each.id: each.superseded_by for each in api.list()} == {"a": "d", "d": "", "x": ""}
+
+
+def test_a_new_memory_under_an_old_successors_id_supersedes_nothing(api):
+    api.upsert(memory("a", superseded_by="erased"), memory("b", superseded_by="expired"))
+    api.upsert(memory("erased"), memory("expired", expire_time=at(1)))
+    api.commit(delete("erased"), put(memory("erased")), put(memory("expired")))
+    assert ids(api.search(vector=[1, 0])) == ["a", "b", "erased", "expired"]

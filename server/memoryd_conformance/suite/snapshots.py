@@ -179,3 +179,29 @@ def test_a_snapshot_with_a_right_checksum_is_still_checked(api, server, case):
     assert ids(api.list()) == ["mine"]
     left = [space.name for space in server.engine.store.spaces() if space.tenant == api.tenant]
     assert left == ["default"]
+
+
+def test_a_restore_without_replace_keeps_empty_spaces_and_their_policies(api, other):
+    other.upsert(memory("a"))
+    api.create_space("empty", vector_size=3)
+    api.set_policy("empty", prune_below=0.2)
+    api.set_policy(prune_below=0.3)
+    api.restore(other.save())
+    assert [(s.name, s.vector_size, s.memory_count) for s in api.spaces()] == [
+        ("default", 2, 1),
+        ("empty", 3, 0),
+    ]
+    assert [api.policy(name).prune_below for name in ("", "empty")] == [0.3, 0.2]
+    api.restore(other.save(), replace=True)
+    assert (api.spaces(), api.policy()) == (other.spaces(), other.policy())
+
+
+def test_a_restore_without_replace_overwrites_no_policy(api, other):
+    other.set_policy(prune_below=0.1)
+    api.create_space("default", vector_size=3)
+    api.set_policy(prune_below=0.3)
+    with api.unchanged(), refused("TENANT_NOT_EMPTY", "policy", code="FAILED_PRECONDITION"):
+        api.restore(other.save())
+    api.set_policy()
+    api.restore(other.save())
+    assert (api.spaces()[0].vector_size, api.policy()) == (3, other.policy())

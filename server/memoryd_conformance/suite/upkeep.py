@@ -247,3 +247,20 @@ def test_upkeep_reaches_every_memory(api):
     assert sorted(map(int, report.pruned_ids)) == list(range(0, total, 100))
     assert merges(report) == sorted((str(1 + 2 * n), str(total - 20 + n)) for n in range(20))
     assert api.count(where("importance", gt=0.41)) <= len(report.merges)
+
+
+def test_nothing_is_merged_into_a_memory_that_expires_sooner(api):
+    soon, late = at(time.time() + DAY), at(time.time() + 9 * DAY)
+    api.upsert(
+        memory("brief", importance=0.9, expire_time=soon, pinned=True),
+        memory("lasting", importance=0.5),
+        memory("lasting too", importance=0.4),
+        memory("minor", scope="/other", importance=0.1, ttl=days(1)),
+        memory("major", scope="/other"),
+        memory("soon", scope="/both", importance=0.9, expire_time=soon),
+        memory("late", scope="/both", expire_time=late),
+    )
+    api.set_policy(merge_similarity=0.95)
+    assert merges(api.run_upkeep()) == [("lasting", "lasting too"), ("major", "minor")]
+    api.delete("lasting")
+    assert set(ids(api.search(vector=[1, 0]))) == {"brief", "lasting too", "major", "soon", "late"}

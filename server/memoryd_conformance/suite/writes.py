@@ -20,6 +20,7 @@ from memoryd_conformance.api import (
     patch,
     put,
     refused,
+    revert,
     text,
     where,
 )
@@ -266,3 +267,68 @@ def test_a_mistake_cannot_widen_a_purge(api, case):
     with refused("INVALID_FIELD"):
         api.purge(WIDE_FILTERS[case])
     assert api.count() == 1
+
+
+def test_an_id_in_another_scope_is_refused(api):
+    carlos, maya = (memory("profile", name, scope=f"/users/{name}") for name in ("carlos", "maya"))
+    with api.unchanged(), refused("CONFLICT", "memories[1]", "another scope", code="ABORTED"):
+        api.upsert(carlos, maya)
+    api.upsert(carlos)
+    with api.unchanged():
+        for intruder in (maya, memory("profile"), memory("profile", scope="/users/carlos/work")):
+            with refused("CONFLICT", "another scope", code="ABORTED"):
+                api.commit(put(intruder))
+    response = api.upsert(maya, memory("", ""), memory("bad", "", None), skip_invalid=True)
+    assert [bool(id) for id in response.ids] == [False, True, False]
+    assert [(each.index, each.reason) for each in response.rejections] == [
+        (0, error_pb2.ERROR_REASON_CONFLICT),
+        (2, error_pb2.ERROR_REASON_INVALID_FIELD),
+    ]
+    assert api.get("profile")[0].content == "carlos"
+
+
+def test_a_memory_moves_when_that_is_asked_for(api):
+    revision = api.upsert(memory("a", scope="/first")).revision
+    moves = {
+        "/put": [put(memory("a", scope="/put"), expected_revision=revision)],
+        "/patch": [patch("a", scope="/patch"), put(memory("a", "new", scope="patch/"))],
+        "/first": [revert("a", 1)],
+        "/anew": [delete("a"), put(memory("a", scope="/anew"))],
+    }
+    for scope, mutations in moves.items():
+        api.commit(*mutations)
+        assert api.get("a")[0].scope == scope
+
+
+@pytest.mark.parametrize("content", ["text", ""])
+@pytest.mark.parametrize("has_embedder", [False, True])
+def test_a_memory_that_is_read_and_written_back_keeps_its_own_vectors(api, content, has_embedder):
+    size = 2
+    if has_embedder:
+        api.upsert(text("embedded", "other"))
+        size = api.spaces()[0].vector_size
+    first, second = ([float(n == at) for n in range(size)] for at in (0, 1))
+    api.upsert(memory("a", content, first, extra_vectors=[Vector(values=second)]))
+    (read,) = api.get("a")
+    read.tags.append("tag")
+    api.upsert(read)
+    (stored,) = api.get("a", with_vectors=True)
+    assert (stored.tags, stored.vector, stored.vector_model) == (["tag"], first, "")
+    (hit,) = api.search(vector=second, filter=where("tags", eq="tag"))
+    assert hit.similarity == 1
+
+    api.upsert(text("a", "Another text"))
+    assert api.get("a", with_vectors=True)[0].vector != first
+
+
+def test_a_commit_gives_each_memorys_revision_for_the_next_one(api):
+    first = api.upsert(memory("same"), memory("changed"), memory("gone")).revision
+    api.upsert(memory("other"))
+    response = api.commit(patch("same", content="text"), patch("changed", kind="k"), delete("gone"))
+    assert response.revisions == [first, response.revision, 0]
+    api.commit(
+        *(
+            put(memory(id), expected_revision=revision)
+            for id, revision in zip(response.ids, response.revisions, strict=True)
+        )
+    )

@@ -1,9 +1,10 @@
 """Carries out plans, adjustments and erasures inside a transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.engine import succession
 from memoryd_server.engine.drafts import Draft
 from memoryd_server.engine.history import as_written
 from memoryd_server.engine.ledger import Entry
@@ -15,6 +16,9 @@ from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
 from memoryd_server.model.log import Notes
 from memoryd_server.model.records import Record, Space
+
+# The author of the versions that no caller wrote.
+UPKEEP = "memoryd upkeep"
 
 _ERASED_AT_ONCE = 256
 
@@ -31,7 +35,7 @@ def apply(entry: Entry, name: str, plan: Plan, peers: Peers | None) -> None:
         space = space or new_space(entry.writer, name, plan.shape)
         space.model, space.unsettled = plan.model, 0
     if space is None:
-        Draft(plan, {}, set(), None)
+        Draft(plan, (), None, entry.now)
         return
     space.vector_size = space.vector_size or plan.vector_size
     apply_to(entry, space, plan, peers)
@@ -44,28 +48,38 @@ def _number(space: Space | None) -> int:
 def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None) -> None:
     writer, caller = entry.writer, plan.caller
     ids = {edit.id for edit in plan.edits}
-    ids.update(edit.ids[-1] for edit in plan.edits if edit.superseded or edit.edge is not None)
-    stored = {record.key: record for record in caller.attending(writer.by_ids(space, list(ids)))}
+    ids.update(edit.ids[-1] for edit in plan.edits if not edit.is_put)
     if peers:
-        stored.update((record.key, record) for record in peers.read(writer, entry.now))
-    before = {r.memory.id: r for r in stored.values() if not times.expired(r.memory, entry.now)}
-    foreign = {id_ for id_, r in before.items() if not caller.reach.covers(r.memory.scope)}
-    for memory_id in foreign:
-        del stored[before.pop(memory_id).key]
-    draft = Draft(plan, before, foreign, peers)
+        ids.update(peers.confirm(writer, entry.now))
+    stored = {record.key: record for record in caller.attending(writer.by_ids(space, list(ids)))}
+    ending = {edit.id for edit in plan.edits if edit.is_delete}
+    ending.update(r.memory.id for r in stored.values() if times.expired(r.memory, entry.now))
+    stored.update((r.key, r) for r in succession.predecessors(writer, space, ending, entry.now))
+    draft = Draft(plan, stored.values(), peers, entry.now)
+    records, plan.results = draft.records, draft.after
 
     notes = Notes()
-    gone = set(stored).difference(record.key for record in draft.after.values())
+    gone = set(stored).difference(record.key for record in records)
     removed = [stored[key] for key in sorted(gone)]
     _note_erased(entry, space, removed, notes)
-    changed = [r for r in draft.after.values() if r is not stored.get(r.key)]
+    changed = [r for r in records if r is not stored.get(r.key)]
     written = _stamp(entry, space, changed, stored, draft.contested, caller) if changed else []
-    replaced = [stored[record.key] for record in written if record.key in stored]
-    writer.versions(space).add([Record(r.key, as_written(r.memory)) for r in replaced], entry.now)
-    writer.change(space, [*removed, *replaced], written)
+    _write(entry, space, [stored[r.key] for r in written if r.key in stored], written, removed)
     _link(entry, space, draft, notes)
     if written or removed or notes.edges:
         entry.log(space, written, sorted(gone), notes if removed or notes.edges else None)
+
+
+def _write(
+    entry: Entry,
+    space: Space,
+    replaced: Sequence[Record],
+    written: Sequence[Record],
+    removed: Sequence[Record],
+) -> None:
+    versions = [Record(record.key, as_written(record.memory)) for record in replaced]
+    entry.writer.versions(space).add(versions, entry.now)
+    entry.writer.change(space, [*removed, *replaced], written)
 
 
 def _stamp(
@@ -123,10 +137,10 @@ def _carry_over(old: Memory, new: Memory, now: int, always: bool) -> bool:
 
 def _link(entry: Entry, space: Space, draft: Draft, notes: Notes) -> None:
     links, added = entry.writer.links(space), []
-    for name, edge in draft.edges.items():
-        keys = draft.after[name[0]].key, draft.after[name[2]].key
-        link = Link(*keys, *name, edge.weight if edge is not None else 0)
-        if edge is not None:
+    for name, weight in draft.edges.items():
+        keys = draft.key_of(name[0]), draft.key_of(name[2])
+        link = Link(*keys, *name, weight or 0.0)
+        if weight is not None:
             added.append(link)
             notes.edges.append((*keys, link.digest, link.weight))
         elif links.remove(link):
@@ -148,26 +162,48 @@ def _note_erased(entry: Entry, space: Space, records: Sequence[Record], notes: N
         notes.erased.append((memory.id, sorted(subtrees)))
 
 
-def adjust(
-    entry: Entry, space: Space, records: Sequence[Record], erased: Sequence[Record] = ()
-) -> None:
+def adjust(entry: Entry, space: Space, records: Sequence[Record]) -> None:
     """Stores changes of usage, importance or expiry, which make no version and no event."""
-    if records or erased:
+    if records:
         records = sorted(records, key=attrgetter("key"))
-        notes = Notes(quiet=[record.key for record in records])
-        _note_erased(entry, space, erased, notes)
-        entry.writer.change(space, [*records, *erased], records)
-        entry.log(space, records, [record.key for record in erased], notes)
+        entry.writer.change(space, records, records)
+        entry.log(space, records, (), Notes(quiet=[record.key for record in records]))
 
 
 def erase(entry: Entry, space: Space, keys: Sequence[int]) -> int:
     """Erases stored memories. Returns how many of them had not yet expired."""
-    count, notes = 0, Notes()
+    count, notes, erased = 0, Notes(), {}
     for start in range(0, len(keys), _ERASED_AT_ONCE):
         records = list(entry.writer.by_keys(space, keys[start : start + _ERASED_AT_ONCE]))
         count += sum(not times.expired(record.memory, entry.now) for record in records)
+        erased.update({record.memory.id: record.memory.superseded_by for record in records})
         _note_erased(entry, space, records, notes)
         entry.writer.change(space, records, ())
     if keys:
-        entry.log(space, (), keys, notes)
+        written, expired = release(entry, space, erased, notes)
+        entry.log(space, written, [*keys, *expired], notes)
     return count
+
+
+def release(
+    entry: Entry, space: Space, erased: Mapping[str, str], notes: Notes
+) -> tuple[list[Record], list[int]]:
+    """Passes on what some memories superseded, once they are erased.
+
+    `erased` has the successor of each, by id. Returns what it wrote, and the keys of those that
+    had expired, which it erases too: a write could revive them.
+    """
+    stored, expired = {}, []
+    for record in succession.predecessors(entry.writer, space, erased, entry.now):
+        if times.expired(record.memory, entry.now):
+            expired.append(record)
+        else:
+            stored[record.key] = record
+    if not (stored or expired):
+        return [], []
+    erased = {**erased, **{r.memory.id: r.memory.superseded_by for r in expired}}
+    changed = [succession.released(record, erased) for record in stored.values()]
+    written = _stamp(entry, space, changed, stored, set(), Caller(space.tenant, UPKEEP))
+    _note_erased(entry, space, expired, notes)
+    _write(entry, space, list(stored.values()), written, expired)
+    return written, [record.key for record in expired]

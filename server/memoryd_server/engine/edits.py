@@ -31,6 +31,8 @@ class Edit(Struct, gc=False):
     inherits_scope: bool = False
     # For a revert: the key of the memory whose version this is.
     reverted_key: int = 0
+    # A put that came without a vector.
+    bare: bool = False
 
     @property
     def is_put(self) -> bool:
@@ -38,9 +40,15 @@ class Edit(Struct, gc=False):
         return self.memory is not None and plain
 
     @property
+    def is_delete(self) -> bool:
+        return self.memory is None and self.edge is None
+
+    @property
     def ids(self) -> tuple[str, ...]:
         """Of the memories that it involves."""
         other = self.edge.to_id if self.edge is not None else self.superseded
+        if self.reverted_key and self.memory is not None:
+            other = self.memory.superseded_by
         return (self.id, other) if other else (self.id,)
 
     def rename(self, others: Mapping[str, str]) -> None:
@@ -62,7 +70,7 @@ def put(index: int, memory: Memory) -> Edit:
     memories.normalise(memory)
     if not memory.id:
         memory.id = memories.new_id()
-    return Edit(index, memory.id, memory)
+    return Edit(index, memory.id, memory, bare=not memory.vector)
 
 
 def delete(index: int, memory_id: str) -> Edit:
@@ -91,7 +99,7 @@ def of_mutation(recall: Callable[[Revert], Record], index: int, mutation: Mutati
         case "put":
             edit = put(index, mutation.put)
         case "patch":
-            edit = _patch(index, mutation.patch)
+            edit = patch(index, mutation.patch)
         case "delete_id":
             edit = delete(index, mutation.delete_id)
         case "forget_id":
@@ -118,8 +126,8 @@ def of_mutation(recall: Callable[[Revert], Record], index: int, mutation: Mutati
     return edit
 
 
-def _patch(index: int, patch: Patch) -> Edit:
-    values, paths = patch.memory, set(patch.update_mask.paths)
+def patch(index: int, change: Patch) -> Edit:
+    values, paths = change.memory, set(change.update_mask.paths)
     if not values.id:
         raise invalid("patch.memory.id", "is required")
     if not paths:

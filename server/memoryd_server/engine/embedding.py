@@ -1,8 +1,16 @@
 """Lets the server's embedder serve only the spaces of its own model."""
 
 from memoryd.v1 import error_pb2
-from memoryd_server.errors import Failure, quoted
+from memoryd_server.errors import Failure, not_allowed, quoted
 from memoryd_server.ports.embedder import Embedder, KnowsTenants
+
+
+def own_vectors_refused() -> Failure:
+    """A space of callers' own vectors has no embedder, in any scope."""
+    return not_allowed(
+        "a key that is limited to scopes cannot start a space with its own vectors. "
+        "Create the space first, with a key for the whole tenant."
+    )
 
 
 class Embedding:

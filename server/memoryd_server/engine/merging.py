@@ -7,6 +7,7 @@ import numpy as np
 
 from memoryd.v1.memory_pb2 import Edge, Memory
 from memoryd.v1.upkeep_service_pb2 import Merge
+from memoryd_server import pacing
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import hashes
 from memoryd_server.analysis.twins import Twins
@@ -14,7 +15,7 @@ from memoryd_server.engine import changes
 from memoryd_server.engine.edits import Edit
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.plans import Plan
-from memoryd_server.model import edges, times, usage, vectors
+from memoryd_server.model import duplicates, edges, times, usage, vectors
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
 from memoryd_server.ports.store import Reader
@@ -22,12 +23,24 @@ from memoryd_server.ports.store import Reader
 Pair = tuple[int, int]
 
 _PAIRS_AT_ONCE = 128
-_AUTHOR = "memoryd upkeep"
 
 
 def _mergeable(memory: Memory) -> bool:
     """First windows that agree say little about the rest of a long text."""
     return bool(memory.vector) and not memory.extra_vectors and not usage.hidden(memory)
+
+
+def _group(memory: Memory) -> str:
+    return f"{duplicates.wording(memory)}{memory.scope}"
+
+
+def _may_take_over(kept: Memory, merged: Memory) -> bool:
+    return (
+        not usage.exempt(merged)
+        and (usage.exempt(kept) or kept.importance >= merged.importance)
+        and duplicates.outlasts(kept, merged)
+        and _group(kept) == _group(merged)
+    )
 
 
 class Merging:
@@ -36,8 +49,9 @@ class Merging:
         self._now = now
         self._twins = Twins(space.vector_size)
         self._keys = Column(np.empty(0, np.int64))
-        self._scopes = Column(np.empty(0, np.uint64))
+        self._groups = Column(np.empty(0, np.uint64))
         self._importance = Column(np.empty(0))
+        self._expiring = Column(np.empty(0, bool))
         self._merged_into: dict[int, int] = {}
 
     def add(self, records: Sequence[Record]) -> None:
@@ -45,14 +59,15 @@ class Merging:
             memories = [record.memory for record in records]
             self._twins.add(vectors.unit(np.array([vectors.array(m.vector) for m in memories])))
             self._keys.extend(np.array([record.key for record in records]))
-            self._scopes.extend(hashes(memory.scope for memory in memories))
+            self._groups.extend(hashes(map(_group, pacing.paced(memories))))
+            self._expiring.extend(np.array([m.HasField("expire_time") for m in memories]))
             self._importance.extend(np.array([m.importance + usage.exempt(m) for m in memories]))
 
     def batches(self) -> Iterator[list[Pair]]:
-        """Keys of likely pairs. The second of each is more important, or as much and older."""
+        """Keys of likely pairs. The second of each is lasting, or else more important, or older."""
         keys = self._keys.values
-        precedence = np.lexsort((keys, -self._importance.values)).argsort()
-        pairs = self._twins.pairs(self._scopes.values, precedence, self._least)
+        precedence = np.lexsort((keys, -self._importance.values, self._expiring.values)).argsort()
+        pairs = self._twins.pairs(self._groups.values, precedence, self._least)
         while some := list(islice(pairs, _PAIRS_AT_ONCE)):
             yield [(keys.item(lesser), keys.item(greater)) for lesser, greater in some]
 
@@ -69,7 +84,7 @@ class Merging:
         for key, greater in pairs:
             kept_key = into.get(greater, greater)
             merged, kept = memories.get(key), memories.get(kept_key)
-            if not (merged and kept) or merged.scope != kept.scope or usage.exempt(merged):
+            if not (merged and kept and _may_take_over(kept, merged)):
                 continue
             units = vectors.unit(np.array([vectors.array(m.vector) for m in (merged, kept)]))
             if (
@@ -82,7 +97,8 @@ class Merging:
 
 def carry_out(entry: Entry, space: Space, merges: Sequence[Merge]) -> None:
     into = {merge.merged_id: merge.kept_id for merge in merges}
-    writer, plan = entry.writer, Plan(Caller(space.tenant, _AUTHOR), "merges", skip_invalid=False)
+    writer = entry.writer
+    plan = Plan(Caller(space.tenant, changes.UPKEEP), "merges", skip_invalid=False)
     keys = {r.memory.id: r.key for r in writer.by_ids(space, list({*into, *into.values()}))}
     links = writer.links(space)
     touching = {*links.leaving(list(keys.values())), *links.entering(list(keys.values()))}

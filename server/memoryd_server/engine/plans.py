@@ -7,7 +7,7 @@ from memoryd.v1 import error_pb2
 from memoryd.v1.error_pb2 import Rejection
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.engine.edits import Edit
-from memoryd_server.engine.embedding import Embedding
+from memoryd_server.engine.embedding import Embedding, own_vectors_refused
 from memoryd_server.engine.repeats import Repeats
 from memoryd_server.errors import Failure, quoted
 from memoryd_server.model import memories, policies, vectors
@@ -30,9 +30,13 @@ class Plan:
         """Messages call the request's list of items `field`, and number them from `first`."""
         self.caller = caller
         self.edits: list[Edit] = []
-        self.rejections: list[Rejection] = []
+        self._rejections: list[Rejection] = []
         self.model, self.vector_size = "", 0
         self.duplicates: list[int] = []
+        # Once it is applied, the memories that its edits name.
+        self.results: dict[str, Record] = {}
+        # Whether a put that changes nothing makes a version too.
+        self.always_writes = False
         self.check_metadata: Callable[[str], None] | None = None
         self._policy = b""
         self._creates = True
@@ -43,6 +47,16 @@ class Plan:
     def shape(self) -> Shape:
         return Shape(self.model, self.vector_size)
 
+    @property
+    def rejections(self) -> list[Rejection]:
+        return sorted(self._rejections, key=lambda rejection: rejection.index)
+
+    @property
+    def revisions(self) -> list[int]:
+        """Of each edit's memory, once it is applied."""
+        records = (self.results.get(edit.id) for edit in self.edits)
+        return [record.memory.revision if record else 0 for record in records]
+
     def fits(self, space: Space | None) -> bool:
         if self._policy != (space.policy if space else b""):
             return False
@@ -52,12 +66,11 @@ class Plan:
         place = f"{self._field}[{self._first + index}]"
         return f"{place} (id {quoted(memory_id)})" if memory_id else place
 
-    def _reject(self, index: int, memory_id: str, failure: Failure) -> None:
+    def reject(self, index: int, memory_id: str, failure: Failure) -> None:
         if not self._skip_invalid:
             raise failure.at(self.place(index, memory_id)) from None
-        self.rejections.append(
-            Rejection(index=index, reason=failure.reason, message=failure.message)
-        )
+        rejection = Rejection(index=index, reason=failure.reason, message=failure.message)
+        self._rejections.append(rejection)
 
     def add(
         self, items: Iterable[T], make: Callable[[int, T], Edit], id_of: Callable[[T], str]
@@ -69,7 +82,7 @@ class Plan:
                 if edit.reverted_key and edit.memory is not None:
                     reverts.count(edit.memory)
             except Failure as failure:
-                self._reject(index, id_of(item), failure)
+                self.reject(index, id_of(item), failure)
 
     def _sift(self, check: Callable[[Edit, Memory], None]) -> None:
         kept = []
@@ -79,7 +92,7 @@ class Plan:
                     check(edit, edit.memory)
                 kept.append(edit)
             except Failure as failure:
-                self._reject(edit.index, edit.id, failure)
+                self.reject(edit.index, edit.id, failure)
         self.edits = kept
 
     def settle(
@@ -96,21 +109,43 @@ class Plan:
         self.vector_size = space.vector_size if space else 0
         if not self.caller.reach.whole:
             self._sift(self._check_scope)
+            if self._creates and self.model:
+                self._sift(self._check_not_own)
+        self._fill_empty(stored)
         if self.model:
             self._compute(embedding, stored)
         self._sift(self._check)
         if not vectors.finite(row for edit in self.edits for row in edit.windows):
             self._sift(lambda edit, _: vectors.check_finite(edit.windows))
-        self.rejections.sort(key=lambda rejection: rejection.index)
 
     def _check_scope(self, edit: Edit, memory: Memory) -> None:
         """Before anything is compared with it. The others get their scope from what is stored."""
         if edit.paths is None and not edit.inherits_scope:
             self.caller.check_scope(memory.scope)
 
+    def _check_not_own(self, _: Edit, memory: Memory) -> None:
+        if memory.vector and not memory.vector_model:
+            raise own_vectors_refused()
+
     def _first_model(self, embedding: Embedding) -> str:
         given = [e.memory.vector_model for e in self.edits if e.memory and e.memory.vector]
-        return next(filter(None, given), "") if given else embedding.model
+        if given and self.caller.reach.whole:
+            return next(filter(None, given), "")
+        return embedding.model
+
+    def _fill_empty(self, stored: Callable[[Sequence[str]], Iterable[Record]]) -> None:
+        """A memory that is only a vector is empty when it is read without that and written back."""
+        empty = [
+            memory
+            for edit in self.edits
+            if edit.bare and (memory := edit.memory) is not None
+            if not (memory.content or memory.metadata_json or memory.extra_vectors)
+        ]
+        records = self.caller.own(stored(list({memory.id for memory in empty})))
+        before = {record.memory.id: record.memory for record in records}
+        for memory in empty:
+            if old := before.get(memory.id):
+                vectors.keep_own(memory, old)
 
     def _compute(
         self, embedding: Embedding, stored: Callable[[Sequence[str]], Iterable[Record]]
@@ -149,9 +184,9 @@ class Plan:
             self.vector_size = len(embedding.embedder_for(self.model).embed_query("size"))
 
     def _has_own_vectors(self) -> bool:
-        return not self._creates and any(
-            e.memory and e.memory.vector and not e.memory.vector_model for e in self.edits
-        )
+        given = [e.memory.vector_model for e in self.edits if e.memory and e.memory.vector]
+        # The label of a key that is limited to scopes is no proof.
+        return ("" in given and not self._creates) or bool(given and not self.caller.reach.whole)
 
     def _embed(self, embedder: Embedder, waiting: dict[str, list[Edit]]) -> None:
         refused: dict[int, Failure] = {}

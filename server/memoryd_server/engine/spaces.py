@@ -9,7 +9,7 @@ from memoryd.v1 import admin_service_pb2 as pb
 from memoryd.v1 import error_pb2
 from memoryd_server import limits
 from memoryd_server.engine import paging
-from memoryd_server.engine.embedding import Embedding
+from memoryd_server.engine.embedding import Embedding, own_vectors_refused
 from memoryd_server.engine.ledger import Claim, Entry, Ledger
 from memoryd_server.engine.names import find_space, new_space, space_name
 from memoryd_server.engine.reads import live_count
@@ -58,6 +58,8 @@ class Spaces:
         def work(entry: Entry) -> pb.CreateSpaceResponse:
             space = entry.writer.space(name)
             if space is None or space.unsettled:
+                if shape.model != self._embedding.model and not caller.reach.whole:
+                    raise own_vectors_refused()
                 space = space or new_space(entry.writer, name, shape)
                 space.model, space.vector_size, space.unsettled = shape.model, shape.vector_size, 0
                 entry.log(space, (), ())

@@ -43,6 +43,19 @@ def check_empty(reader: Reader) -> None:
         )
 
 
+def _take_over(empty: Space, new: Space) -> None:
+    """Keeps those settings of an empty space on which the snapshot is silent."""
+    if empty.policy and new.policy not in (b"", empty.policy):
+        raise Failure(
+            error_pb2.ERROR_REASON_TENANT_NOT_EMPTY,
+            f"space {quoted(empty.name or '')} has another policy than in the snapshot. "
+            "Clear it, or set replace.",
+        )
+    new.policy = new.policy or empty.policy
+    if new.unsettled:
+        new.model, new.vector_size, new.unsettled = empty.model, empty.vector_size, empty.unsettled
+
+
 class Staging:
     def __init__(self, store: Store, tenant: str, quota: Quota, prefill: Prefill) -> None:
         self._prefill = prefill
@@ -125,7 +138,11 @@ class Staging:
         if not replace:
             check_empty(writer)
         for old in list(writer.spaces()):
-            entry.retire(old)
+            if replace:
+                entry.retire(old)
+            elif new := self._spaces.get(old.name or ""):
+                _take_over(old, new)
+                entry.retire(old)
         revision = entry.take_revision()
         for name, space in self._spaces.items():
             self._check_held(writer, space)

@@ -92,9 +92,10 @@ class _Pass:
                 records = first_batch(stored, _ROWS_AT_ONCE)
             kept, decayed, pruned = self._judge(records)
             checked = len(kept) + len(pruned)
-            if (decayed or pruned) and not self._dry:
-                keys = sorted(record.key for record in (*decayed, *pruned))
-                decayed, pruned = self._ledger.write(space.tenant, partial(self._age, keys))
+            if pruned and not self._dry:
+                pruned = self._ledger.write(space.tenant, partial(self._prune, pruned))
+            if decayed and not self._dry:
+                decayed = self._ledger.write(space.tenant, partial(self._decay, decayed))
             if merger:
                 merger.add(kept)
             yield pb.RunUpkeepResponse(
@@ -137,11 +138,17 @@ class _Pass:
             raise Failure(error_pb2.ERROR_REASON_CONFLICT, "the policy changed during the pass")
         return space
 
-    def _age(self, keys: Sequence[int], entry: Entry) -> tuple[list[Record], list[Record]]:
-        space = self._latest(entry)
-        _, decayed, pruned = self._judge(list(entry.writer.by_keys(space, keys)))
-        changes.adjust(entry, space, decayed, erased=pruned)
-        return decayed, pruned
+    def _prune(self, records: Sequence[Record], entry: Entry) -> list[Record]:
+        space, keys = self._latest(entry), [record.key for record in records]
+        _, _, pruned = self._judge(list(entry.writer.by_keys(space, keys)))
+        changes.erase(entry, space, [record.key for record in pruned])
+        return pruned
+
+    def _decay(self, records: Sequence[Record], entry: Entry) -> list[Record]:
+        space, keys = self._latest(entry), [record.key for record in records]
+        _, decayed, _ = self._judge(list(entry.writer.by_keys(space, keys)))
+        changes.adjust(entry, space, decayed)
+        return decayed
 
     def _merge(
         self, merger: Merging, pairs: Sequence[merging.Pair], entry: Entry

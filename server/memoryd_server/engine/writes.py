@@ -60,16 +60,11 @@ class Writes:
         self._quota = quota
         self._embedding = embedding
 
-    def upsert(
-        self, caller: Caller, request: pb.UpsertRequest, anew: bool = False
-    ) -> Prepared[pb.UpsertResponse]:
-        """With `anew`, what has the memories' ids is deleted first, so that each is a change."""
+    def upsert(self, caller: Caller, request: pb.UpsertRequest) -> Prepared[pb.UpsertResponse]:
         check_count("memories", len(request.memories), limits.BATCH_ITEMS)
 
         def draft() -> Plan:
             plan = Plan(caller, "memories", request.skip_invalid, request.first_index)
-            if anew:
-                plan.add([memory.id for memory in request.memories], edits.delete, str)
             plan.add(_copy(request).memories, edits.put, attrgetter("id"))
             return plan
 
@@ -97,8 +92,12 @@ class Writes:
             return plan
 
         def respond(plan: Plan, revision: int) -> pb.CommitResponse:
-            ids = [edit.id for edit in plan.edits]
-            return pb.CommitResponse(ids=ids, revision=revision, duplicates=plan.duplicates)
+            return pb.CommitResponse(
+                ids=[edit.id for edit in plan.edits],
+                revision=revision,
+                duplicates=plan.duplicates,
+                revisions=plan.revisions,
+            )
 
         return self._prepared(caller, request, pb.CommitResponse, draft, respond).commit()
 
@@ -153,14 +152,15 @@ class Writes:
             plan, peers = draft(), None
             plan.settle(space, self._embedding, partial(self._stored, space))
             if likeness and likeness.asked:
-                peers = Peers(caller, likeness, self._follower, space, plan.edits, time.time_ns())
+                peers = Peers(caller, likeness, self._store, self._follower, space, plan.edits)
 
             def work(entry: Entry) -> R:
                 changes.apply(entry, name, plan, peers)
                 self._quota.check_write(entry.writer)
                 return respond(plan, entry.revision)
 
-            return partial(self._ledger.once, caller, claim, kind, work)
+            write = partial(self._ledger.once, caller, claim, kind, work)
+            return partial(peers.around, write) if peers else write
 
         return Prepared(prepare)
 

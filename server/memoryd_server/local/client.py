@@ -19,11 +19,11 @@ from memoryd.mutations import Patch, encode_mutation
 from memoryd.searches import Hit, Search, SearchOptions
 from memoryd.v1.memory_service_pb2 import DeleteRequest
 from memoryd_server.errors import quoted
-from memoryd_server.local.delivery import without_computed_vectors
+from memoryd_server.local.delivery import log, without_computed_vectors
 from memoryd_server.local.folders import Folders
 from memoryd_server.local.reads import Found, Reads
 from memoryd_server.local.shard import Shard
-from memoryd_server.local.sync import Backlog, Sync, log
+from memoryd_server.local.sync import Backlog, Sync
 from memoryd_server.model.keys import DEFAULT_TENANT
 from memoryd_server.model.records import DEFAULT_SPACE
 from memoryd_server.settings import Settings
@@ -82,7 +82,7 @@ class LocalFirstClient:
         self.close()
 
     def add(self, content: str = "", *, id: str = "", **fields: Unpack[MemoryFields]) -> str:
-        """Stores one memory, replacing any with its id, and returns the id."""
+        """Stores one memory, replacing any of its scope with its id, and returns the id."""
         return self.upsert([{"content": content, "id": id, **fields}])[0]
 
     def upsert(self, memories: Iterable[MemoryLike]) -> builtins.list[str]:
@@ -96,14 +96,11 @@ class LocalFirstClient:
     def update(self, id: str, content: str | None = None, **fields: Unpack[MemoryFields]) -> None:
         """Changes the given fields. A memory that the shard does not have needs the centre."""
         patch = Patch(id, fields if content is None else {"content": content, **fields})
-        mutations = [encode_mutation(patch)]
+        message = encode_mutation(patch).patch
         # Read first, so that no other thread's write waits for the centre.
         if (base := self.get(id, with_vectors=True)) is None:
             raise NotFoundError(f"no memory has the id {quoted(id)}", "MEMORY_NOT_FOUND")
-        with self._shard.held():
-            if not self._shard.covers(id):
-                mutations.insert(0, encode_mutation(without_computed_vectors(base)))
-            self._shard.commit(mutations, self._user)
+        self._shard.update(encode_memory(without_computed_vectors(base)), message, self._user)
 
     def delete(self, ids: str | Iterable[str]) -> None:
         """Erases one memory or many, whether the shard has them or only the centre."""

@@ -4,6 +4,7 @@ Each change is a request of its own. A batch's payload would alter when one of i
 written again, and the centre could then not tell which of the others it already had.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from memoryd.blocking import Client
 from memoryd.errors import MemorydError
 from memoryd.memories import Memory, decode_memory
 from memoryd_server.local.shard import DELETED, Change
+
+log = logging.getLogger("memoryd")
 
 # These say nothing about the change or the read that met them.
 OUTAGES = (
@@ -81,9 +84,12 @@ def _send(centre: Client, change: Change) -> None:
             centre.delete(stored.id, request_id=change.request_id)
         else:
             memory = without_computed_vectors(decode_memory(stored, not stored.vector_model))
-            centre.commit([memory], request_id=change.request_id)
+            mutations = change.update.mutations(memory) if change.update else [memory]
+            centre.commit(mutations, request_id=change.request_id)
     except MemorydError as error:
+        if error.reason == "MEMORY_NOT_FOUND":
+            log.warning("the update of %r is dropped: the centre has erased that memory", stored.id)
         # With no space there is nothing to delete. A known id is this change's own, as another
         # version of the client encoded it.
-        if error.reason not in ("SPACE_NOT_FOUND", "REQUEST_ID_REUSED"):
+        elif error.reason not in ("SPACE_NOT_FOUND", "REQUEST_ID_REUSED"):
             raise

@@ -1,13 +1,14 @@
 """A worker's shard: an engine that holds the changes which the centre has not acknowledged.
 
 Its default space has the written memories, and a second space has a tombstone for each deleted id.
-An id in both was deleted and then written again. A change leaves once the centre has it, so a
-flushed copy can hide nothing.
+An id in both was deleted and then written again. A third space says which written memories were
+updated, and how. A change leaves once the centre has it, so a flushed copy can hide nothing.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from operator import attrgetter
@@ -15,7 +16,7 @@ from operator import attrgetter
 from memoryd.errors import BY_CODE, FailedPreconditionError, MemorydError, client_closed
 from memoryd.v1.error_pb2 import ERROR_REASON_VECTOR_SIZE_MISMATCH
 from memoryd.v1.memory_pb2 import Memory
-from memoryd.v1.memory_service_pb2 import CommitRequest, Mutation, UpsertRequest
+from memoryd.v1.memory_service_pb2 import Patch
 from memoryd_server import factory
 from memoryd_server.engine import Engine, changes, edits
 from memoryd_server.engine.embedding import Embedding
@@ -24,14 +25,16 @@ from memoryd_server.engine.plans import Plan
 from memoryd_server.errors import Failure, SetupError
 from memoryd_server.interceptors.statuses import CODES, reason_name
 from memoryd_server.local.folders import Folder
+from memoryd_server.local.updates import Update
 from memoryd_server.model import memories, times
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import DEFAULT_SPACE, Record
+from memoryd_server.ports.store import Reader
 from memoryd_server.settings import Settings
 
 TENANT = "local"
 CALLER = Caller(TENANT)
-WRITTEN, DELETED = DEFAULT_SPACE, "deleted"
+WRITTEN, DELETED, _UPDATED = DEFAULT_SPACE, "deleted", "updated"
 
 _PAGE = 256
 
@@ -42,6 +45,7 @@ class Change:
     record: Record
     # Names this version of this record, whose payload is therefore the same at every attempt.
     request_id: str
+    update: Update | None
 
 
 class Shard:
@@ -88,48 +92,72 @@ class Shard:
         for memory in batch:
             memory.id = memory.id or memories.new_id()
         ids = [memory.id for memory in batch]
-        request = UpsertRequest(memories=batch, first_index=first_index)
+
+        def plan() -> Plan:
+            plan = _plan(user, "memories", first_index)
+            plan.add(map(copy, batch), edits.put, attrgetter("id"))
+            return plan
+
         with self.held() as engine:
+            with engine.store.read(TENANT) as reader:
+                revision = reader.revision() + 1
+                updates = {
+                    id_: Update(u.scope, revision) for id_, u in _updates(reader, ids).items()
+                }
             try:
-                # A put that changes nothing here must be sent: the centre's copy may have moved on.
-                engine.writes.upsert(Caller(TENANT, user), request, anew=True).commit()
+                self._write(plan(), updates)
             except Failure as failure:
                 size_is_open = not self.size_accepted and self.ids[WRITTEN] <= set(ids)
                 if failure.reason != ERROR_REASON_VECTOR_SIZE_MISMATCH or not size_is_open:
                     raise
-                self._start_over(request, user)
+                self._write(plan(), updates, start_over=True)
             self.ids[WRITTEN].update(ids)
         return ids
 
-    def _start_over(self, request: UpsertRequest, user: str) -> None:
-        """Puts a batch that replaces every written memory in a new space, of its own size."""
+    def update(self, base: Memory, patch: Patch, user: str) -> None:
+        """`base` is the centre's memory, for when the shard has none."""
+        with self.held() as engine:
+            plan = _plan(user, "mutations")
+            if not self.covers(base.id):
+                plan.add([base], edits.put, attrgetter("id"))
+            plan.add([copy(patch)], edits.patch, lambda _: base.id)
+            with engine.store.read(TENANT) as reader:
+                waiting = [record.memory for record in _by_ids(reader, WRITTEN, [base.id])]
+                first = Update(waiting[0].scope, waiting[0].revision) if waiting else None
+                update = _updates(reader, [base.id]).get(base.id, first) or Update(base.scope)
+            update.add(patch)
+            self._write(plan, {base.id: update})
+            self.ids[WRITTEN].add(base.id)
+
+    def _write(self, plan: Plan, updates: Mapping[str, Update], start_over: bool = False) -> None:
+        """With `start_over`, the plan replaces every written memory, in a space of its own size."""
 
         def work(entry: Entry) -> None:
-            space = entry.writer.space(WRITTEN)
-            if space:
+            if start_over and space:
                 entry.retire(space)
             changes.apply(entry, WRITTEN, plan, None)
+            _keep_updates(entry, updates)
 
-        plan = Plan(Caller(TENANT, user), "memories", skip_invalid=False, first=request.first_index)
-        plan.add(request.memories, edits.put, attrgetter("id"))
-        plan.settle(None, Embedding(None), lambda _: ())
+        with self._engine.store.read(TENANT) as reader:
+            space = reader.space(WRITTEN)
+        if start_over:
+            plan.settle(None, Embedding(None), lambda _: ())
+        else:
+            plan.settle(space, Embedding(self._engine.embedder), self._stored)
         self._engine.ledger.write(TENANT, work)
 
-    def commit(self, mutations: Sequence[Mutation], user: str) -> None:
-        """For mutations that leave each of their memories stored."""
-        with self.held() as engine:
-            done = engine.writes.commit(Caller(TENANT, user), CommitRequest(mutations=mutations))
-            self.ids[WRITTEN].update(done.ids)
+    def _stored(self, ids: Sequence[str]) -> list[Record]:
+        with self._engine.store.read(TENANT) as reader:
+            return _by_ids(reader, WRITTEN, ids)
 
     def delete(self, ids: Sequence[str], user: str) -> None:
         def work(entry: Entry) -> None:
             _erase(entry, WRITTEN, ids)
+            _erase(entry, _UPDATED, ids)
             changes.apply(entry, DELETED, plan, None)
 
         with self.held() as engine:
-            plan = Plan(Caller(TENANT, user), "ids", skip_invalid=False)
-            # As for a put, a second delete is a new change.
-            plan.add(ids, edits.delete, str)
+            plan = _plan(user, "ids")
             plan.add((Memory(id=each, content="-") for each in ids), edits.put, attrgetter("id"))
             plan.settle(None, Embedding(None), lambda _: ())
             engine.ledger.write(TENANT, work)
@@ -146,7 +174,9 @@ class Shard:
                 records = takewhile(
                     lambda record: record.key < space.next_key, reader.by_arrival(space, start)
                 )
-                page = [self._change(name, record) for record in islice(records, _PAGE)]
+                some = list(islice(records, _PAGE))
+                updates = _updates(reader, [record.memory.id for record in some])
+            page = [Change(name, r, self._request_id(r), updates.get(r.memory.id)) for r in some]
             if not page:
                 return
             yield page
@@ -154,15 +184,23 @@ class Shard:
 
     def settle(self, name: str, done: Sequence[Change]) -> None:
         """Takes changes out, but for those whose memories were written again meanwhile."""
-        sent = {change.record.key: change.request_id for change in done}
+        sent = {change.record.key: change for change in done}
 
         def work(entry: Entry) -> list[str]:
             space = entry.writer.space(name)
             assert space
-            stored = entry.writer.by_keys(space, sorted(sent))
-            same = [r for r in stored if self._change(name, r).request_id == sent[r.key]]
+            stored = list(entry.writer.by_keys(space, sorted(sent)))
+            same = [r for r in stored if self._request_id(r) == sent[r.key].request_id]
             changes.erase(entry, space, [record.key for record in same])
-            return [record.memory.id for record in same]
+            ids = [record.memory.id for record in same]
+            if name == WRITTEN:
+                _erase(entry, _UPDATED, ids)
+                rest = _updates(entry.writer, [record.memory.id for record in stored])
+                for change in done:
+                    if update := rest.get(change.record.memory.id):
+                        update.follow(change.record.memory.scope, change.record.memory.revision)
+                _keep_updates(entry, rest)
+            return ids
 
         if sent:
             with self.held() as engine:
@@ -175,15 +213,40 @@ class Shard:
             self._closed = True
             self._parts.close()
 
-    def _change(self, name: str, record: Record) -> Change:
+    def _request_id(self, record: Record) -> str:
         # The time tells apart two copies of one folder, which give out the same revisions.
         version = f"{record.memory.revision}-{times.nanos(record.memory.update_time)}"
-        return Change(name, record, f"{self._engine.store.identity}-{record.key}-{version}")
+        return f"{self._engine.store.identity}-{record.key}-{version}"
+
+
+def _plan(user: str, field: str, first_index: int = 0) -> Plan:
+    plan = Plan(Caller(TENANT, user), field, skip_invalid=False, first=first_index)
+    # A write that changes nothing here must be sent: the centre's copy may have moved on.
+    plan.always_writes = True
+    return plan
+
+
+def _by_ids(reader: Reader, name: str, ids: Sequence[str]) -> list[Record]:
+    space = reader.space(name)
+    return list(reader.by_ids(space, list(set(ids)))) if space else []
+
+
+def _updates(reader: Reader, ids: Sequence[str]) -> dict[str, Update]:
+    return {r.memory.id: Update.decode(r.memory.content) for r in _by_ids(reader, _UPDATED, ids)}
+
+
+def _keep_updates(entry: Entry, updates: Mapping[str, Update]) -> None:
+    if updates:
+        plan = _plan("", "updates")
+        notes = (Memory(id=id_, content=update.encode()) for id_, update in updates.items())
+        plan.add(notes, edits.put, attrgetter("id"))
+        plan.settle(None, Embedding(None), lambda _: ())
+        changes.apply(entry, _UPDATED, plan, None)
 
 
 def _erase(entry: Entry, name: str, ids: Sequence[str]) -> None:
     if space := entry.writer.space(name):
-        changes.erase(entry, space, sorted(r.key for r in entry.writer.by_ids(space, ids)))
+        changes.erase(entry, space, sorted(r.key for r in _by_ids(entry.writer, name, ids)))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Flushes a worker's own shard and those that it adopts, and keeps count of what is left."""
 
-import logging
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,12 +8,10 @@ from pathlib import Path
 from memoryd.blocking import Client
 from memoryd.errors import MemorydError
 from memoryd.memories import Memory, decode_memory
-from memoryd_server.local.delivery import OUTAGES, deliver
+from memoryd_server.local.delivery import OUTAGES, deliver, log
 from memoryd_server.local.folders import Folders
 from memoryd_server.local.shard import DELETED, WRITTEN, Change, Shard
 from memoryd_server.settings import Settings
-
-log = logging.getLogger("memoryd")
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,14 @@ def attach(memory: Memory, rows: Sequence[Floats], model: str) -> None:
     memory.vector_model = model
 
 
+def keep_own(memory: Memory, old: Memory) -> bool:
+    """Gives a new version the caller's own vectors of the old, if they are of the same content."""
+    kept = bool(old.vector) and not old.vector_model and old.content == memory.content
+    if kept:
+        attach(memory, of(old), "")
+    return kept
+
+
 def clear(memory: Memory) -> None:
     strip(memory)
     memory.vector_model = ""

@@ -10,7 +10,17 @@ from typing import Any
 from crewai.memory.storage.backend import EmbeddingDimensionMismatchError
 from crewai.memory.types import MemoryRecord, ScopeInfo
 
-from memoryd import DEFAULT_ADDRESS, Field, Filter, InvalidArgumentError, Memory, all_of, in_scope
+from memoryd import (
+    DEFAULT_ADDRESS,
+    Field,
+    Filter,
+    InvalidArgumentError,
+    Memory,
+    NotFoundError,
+    Patch,
+    all_of,
+    in_scope,
+)
 from memoryd.frameworks import values
 from memoryd.frameworks.binding import Binding, Server
 
@@ -35,7 +45,13 @@ class MemorydStorage:
                 self._binding.client.commit(map(_to_memory, records))
 
     def update(self, record: MemoryRecord) -> None:
-        self.save([record])
+        """Unlike `save`, it may move the record to another scope."""
+        move = Patch(record.id, {"scope": record.scope})
+        try:
+            with self._sized([record.embedding]):
+                self._binding.client.commit([move, _to_memory(record)])
+        except NotFoundError:
+            self.save([record])
 
     def search(
         self,

@@ -231,7 +231,7 @@ class VerifyIndexResponse(google.protobuf.message.Message):
     stray_count: builtins.int
     """In the index and not in the store."""
     outdated_count: builtins.int
-    """In both, at different revisions."""
+    """Memories that the index holds with other contents than the store."""
     repaired: builtins.bool
     """The index was built again, and a second comparison found no difference."""
     def __init__(

@@ -78,8 +78,8 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_SCHEMA_VIOLATION: _ErrorReason.ValueType  # 22
     """INVALID_ARGUMENT. Metadata does not meet the schema in its space's policy."""
     ERROR_REASON_CONFLICT: _ErrorReason.ValueType  # 23
-    """ABORTED. Another write came first: the memory is already superseded, the new id is taken, or
-    the artifact changed during its download. Read it again.
+    """ABORTED. Another write came first: the memory is already superseded, the new id is taken, the
+    id is in use in another scope, or the artifact changed during its download. Read it again.
     """
     ERROR_REASON_REFUSED_BY_HOOK: _ErrorReason.ValueType  # 24
     """PERMISSION_DENIED. One of the server's hooks refused the call."""
@@ -155,8 +155,8 @@ ERROR_REASON_CHECKSUM_MISMATCH: ErrorReason.ValueType  # 21
 ERROR_REASON_SCHEMA_VIOLATION: ErrorReason.ValueType  # 22
 """INVALID_ARGUMENT. Metadata does not meet the schema in its space's policy."""
 ERROR_REASON_CONFLICT: ErrorReason.ValueType  # 23
-"""ABORTED. Another write came first: the memory is already superseded, the new id is taken, or
-the artifact changed during its download. Read it again.
+"""ABORTED. Another write came first: the memory is already superseded, the new id is taken, the
+id is in use in another scope, or the artifact changed during its download. Read it again.
 """
 ERROR_REASON_REFUSED_BY_HOOK: ErrorReason.ValueType  # 24
 """PERMISSION_DENIED. One of the server's hooks refused the call."""

@@ -82,7 +82,9 @@ class Memory(google.protobuf.message.Message):
     forgotten: builtins.bool
     """Hides it from search. All other calls still return it."""
     superseded_by: builtins.str
-    """The id of the memory that replaced it. Hides it from search, as `forgotten` does."""
+    """The id of the memory that replaced it. Hides it from search, as `forgotten` does, until that
+    one is erased.
+    """
     version: builtins.int
     """Output only. Counts its versions from 1. A write that changes nothing makes no new one,
     unless it gives an expected_revision.

@@ -103,7 +103,7 @@ class UpsertRequest(google.protobuf.message.Message):
     """Where the first memory stands in a longer input. An error's message counts from there."""
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
-        """Each replaces the memory with its id. Where an id repeats, the last one wins."""
+        """Each is stored as Mutation.put is. Where an id repeats, the last one wins."""
 
     @property
     def dedupe(self) -> global___Dedupe:
@@ -128,8 +128,10 @@ global___UpsertRequest = UpsertRequest
 
 @typing.final
 class Dedupe(google.protobuf.message.Message):
-    """When a new memory is a duplicate of one in exactly its scope that search would show. A duplicate
-    is not stored, and gets the other's id in the response. Of concurrent duplicates, one is stored.
+    """When a new memory is a duplicate of one that search would show, of exactly its scope and source.
+    A duplicate is not stored, and gets the other's id in the response. The other then lasts as long
+    as either would have, and takes the higher importance and any pin. Of concurrent duplicates, one
+    is stored.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -139,7 +141,9 @@ class Dedupe(google.protobuf.message.Message):
     equal_text: builtins.bool
     """Their contents are equal, but for white space at the ends."""
     min_similarity: builtins.float
-    """Their cosine similarity is at least this. Memories with extra_vectors are never that alike."""
+    """Their cosine similarity is at least this, and they have the same words in the same order.
+    Without content, they have the same metadata. Memories with extra_vectors are never that alike.
+    """
     def __init__(
         self,
         *,
@@ -250,7 +254,8 @@ class Mutation(google.protobuf.message.Message):
     EXPECTED_REVISION_FIELD_NUMBER: builtins.int
     delete_id: builtins.str
     """Erases the memory with this id, if there is one, with its history, edges, feedback and
-    artifacts.
+    artifacts. The memories that it superseded come back into search, or pass to its own
+    successor. So it is with every other way of erasing.
     """
     forget_id: builtins.str
     """Hides the memory with this id from search."""
@@ -262,7 +267,10 @@ class Mutation(google.protobuf.message.Message):
     """
     @property
     def put(self) -> memoryd.v1.memory_pb2.Memory:
-        """Stores a memory, replacing the one with its id."""
+        """Stores a memory, replacing the one with its id. If that one is in another scope, this is a
+        CONFLICT unless expected_revision is set. With the same content and no vector, a memory keeps
+        the caller's own vector that it had.
+        """
 
     @property
     def patch(self) -> global___Patch:
@@ -392,6 +400,7 @@ class CommitResponse(google.protobuf.message.Message):
     IDS_FIELD_NUMBER: builtins.int
     REVISION_FIELD_NUMBER: builtins.int
     DUPLICATES_FIELD_NUMBER: builtins.int
+    REVISIONS_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The tenant's revision after the commit."""
     @property
@@ -402,14 +411,21 @@ class CommitResponse(google.protobuf.message.Message):
     def duplicates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The positions of the puts that were duplicates."""
 
+    @property
+    def revisions(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each of the ids, that memory's revision after the commit, or 0 if there is none. A later
+        expected_revision takes it. It is below `revision` where the commit changed nothing.
+        """
+
     def __init__(
         self,
         *,
         ids: collections.abc.Iterable[builtins.str] | None = ...,
         revision: builtins.int = ...,
         duplicates: collections.abc.Iterable[builtins.int] | None = ...,
+        revisions: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "ids", b"ids", "revision", b"revision"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["duplicates", b"duplicates", "ids", b"ids", "revision", b"revision", "revisions", b"revisions"]) -> None: ...
 
 global___CommitResponse = CommitResponse
 

@@ -31,7 +31,9 @@ class TenantUsage(google.protobuf.message.Message):
     memory_count: builtins.int
     """Its memories, without those that have expired."""
     stored_bytes: builtins.int
-    """What counts towards its quota: memories, earlier versions, feedback, edges and artifacts."""
+    """What counts towards its quota: memories, earlier versions, feedback, edges, artifacts, the
+    change log and receipts.
+    """
     revision: builtins.int
     """Its revision."""
     def __init__(

@@ -76,7 +76,9 @@ class RestoreRequest(google.protobuf.message.Message):
     chunk: builtins.bytes
     """The next bytes of the file, cut anywhere."""
     replace: builtins.bool
-    """Read from the first message. Without it, a tenant that holds data is refused."""
+    """Read from the first message. Without it, a tenant that holds data is refused, and an empty
+    one keeps its spaces and policies.
+    """
     def __init__(
         self,
         *,

@@ -34,8 +34,8 @@ class Policy(google.protobuf.message.Message):
     prune_below: builtins.float
     """Erases memories whose importance is below this."""
     merge_similarity: builtins.float
-    """Merges memories of one scope whose cosine similarity is at least this, from 0.9 to 1. The
-    more important one supersedes the other, and takes its edges.
+    """Merges memories that are duplicates by Dedupe.min_similarity of this, from 0.9 to 1. The more
+    important one supersedes the other and takes its edges, unless it would expire sooner.
     """
     @property
     def decay_half_life(self) -> google.protobuf.duration_pb2.Duration:
