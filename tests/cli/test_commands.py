@@ -27,6 +27,33 @@ def test_a_memory_is_added_found_read_and_deleted(memoryd):
     assert id in memoryd("get", id, status=1).stderr
 
 
+def test_a_dash_reads_the_content_from_standard_input(memoryd, client):
+    id = memoryd("add", "-", input="Zoë likes\n\ttea\n").stdout.strip()
+    assert client.get(id).content == "Zoë likes\n\ttea"
+    memoryd("update", id, "-", input="coffee")
+    new_id = memoryd("supersede", id, "-", input="milk\r\n").stdout.strip()
+    assert [memory.content for memory in client.get_many([id, new_id])] == ["coffee", "milk"]
+    for given in ("", "x" * (2**20 + 1)):
+        assert "standard input" in memoryd("update", id, "-", input=given, status=1).stderr
+
+
+def test_update_changes_only_what_it_is_given_and_add_moves_nothing(memoryd, client):
+    client.add("tea", id="a", scope="/ann", tags=["x"], metadata={"n": 1}, pinned=True, ttl="1d")
+    assert "another scope" in memoryd("add", "coffee", "--id", "a", status=1).stderr
+    done = memoryd("update", "a", "--scope", "/bob", "--metadata", '{"m": 2}', "--json")
+    moved = client.get("a")
+    assert json.loads(done.stdout) == {"revision": moved.revision}
+    assert (moved.content, moved.scope, moved.tags, moved.pinned) == ("tea", "/bob", ["x"], True)
+    assert moved.metadata == {"n": 1, "m": 2}
+    for bad in ([], ["--clear", "tagz"], ["--scope", ""], ["x", "--expected-revision", "99"]):
+        memoryd("update", "a", *bad, status=1)
+    memoryd(
+        "update", "a", "milk", *(f"--clear={name}" for name in ("pinned", "ttl", "expire_time"))
+    )
+    last = client.get("a")
+    assert (last.content, last.pinned, last.expire_time, last.version) == ("milk", False, None, 3)
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

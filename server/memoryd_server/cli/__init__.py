@@ -15,7 +15,7 @@ from memoryd_server.errors import SetupError
 # Each module's commands, so that a run loads and builds only its own.
 COMMANDS = {
     "serve": ("serve",),
-    "memories": ("add", "get", "list", "delete", "purge", "count", "scopes", "tags"),
+    "memories": ("add", "update", "get", "list", "delete", "purge", "count", "scopes", "tags"),
     "search": ("search",),
     "history": ("history", "revert", "supersede", "forget", "recover", "watch"),
     "graph": ("link", "unlink", "graph"),
@@ -62,7 +62,9 @@ def main() -> None:
         try:
             application(*sys.argv[1:2])(prog_name="memoryd")
         finally:
-            sys.stdout.flush()
+            # The MCP library closes it.
+            if not sys.stdout.closed:
+                sys.stdout.flush()
     except BrokenPipeError:
         _discard_output()
         sys.exit(1)
@@ -84,4 +86,5 @@ def _explain(error: Exception) -> str:
 
 def _discard_output() -> None:
     """Python flushes again at exit, and would report a failed write a second time."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not sys.stdout.closed:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

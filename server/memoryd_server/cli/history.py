@@ -10,7 +10,15 @@ import typer
 from memoryd import Change, Event, Filter
 from memoryd.times import format_time
 from memoryd_server.cli.jsonl import to_plain, to_record
-from memoryd_server.cli.options import Id, Ids, Target, WithVectors, shared_options
+from memoryd_server.cli.options import (
+    Id,
+    Ids,
+    Target,
+    Text,
+    WithVectors,
+    content_of,
+    shared_options,
+)
 from memoryd_server.cli.output import (
     counted,
     note,
@@ -51,12 +59,12 @@ def revert(target: Target, id: Id, version: int) -> None:
 def supersede(
     target: Target,
     old_id: str,
-    text: str,
+    text: Text,
     fields: dict[str, Any],
     id: Annotated[str, typer.Option(help="The new memory's id.")] = "",
 ) -> None:
     """Store a memory that replaces an old one in search, and print its id."""
-    id = target.client.supersede(old_id, text, id=id, **fields)
+    id = target.client.supersede(old_id, content_of(text), id=id, **fields)
     print_result(target, {"id": id}, id)
 
 

@@ -5,11 +5,19 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from memoryd import Filter, InvalidArgumentError, NotFoundError
+from memoryd import Filter, InvalidArgumentError, NotFoundError, Patch
 from memoryd.client import Order
 from memoryd.times import format_time
 from memoryd_server.cli.jsonl import to_record
-from memoryd_server.cli.options import Ids, Target, WithVectors, shared_options
+from memoryd_server.cli.options import (
+    Id,
+    Ids,
+    Target,
+    Text,
+    WithVectors,
+    content_of,
+    shared_options,
+)
 from memoryd_server.cli.output import counted, note, print_records, print_result, print_table
 
 _TABLE_ROWS = 50
@@ -23,14 +31,14 @@ app = typer.Typer()
 @shared_options
 def add(
     target: Target,
-    text: str,
+    text: Text,
     fields: dict[str, Any],
-    id: Annotated[str, typer.Option(help="Replaces the memory with this id.")] = "",
+    id: Annotated[str, typer.Option(help="Replaces the scope's memory with this id.")] = "",
     dedupe: Annotated[
         bool, typer.Option("--dedupe", help="If its scope has this text, print that memory's id.")
     ] = False,
     dedupe_similarity: Annotated[
-        float | None, typer.Option(help="As --dedupe, and also for a memory of this cosine.")
+        float | None, typer.Option(help="As --dedupe, also for the same words at this cosine.")
     ] = None,
     link_similarity: Annotated[
         float | None, typer.Option(help="Link it to memories of its scope with this cosine.")
@@ -38,13 +46,43 @@ def add(
 ) -> None:
     """Store a memory, and print its id."""
     id = target.client.add(
-        text,
+        content_of(text),
         id=id,
         dedupe=dedupe if dedupe_similarity is None else dedupe_similarity,
         link_similarity=link_similarity,
         **fields,
     )
     print_result(target, {"id": id}, id)
+
+
+@app.command()
+@shared_options
+def update(
+    target: Target,
+    id: Id,
+    fields: dict[str, Any],
+    text: Annotated[
+        str | None, typer.Argument(help="New content, or - for standard input.")
+    ] = None,
+    clear: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="Empty a field, such as tags, pinned or expire_time."),
+    ] = None,
+    expected_revision: Annotated[
+        int | None, typer.Option(help="Fail unless the memory is at this revision.")
+    ] = None,
+) -> None:
+    """Change the given fields of a memory. --scope moves it, and --metadata is merged."""
+    if text is not None:
+        fields["content"] = content_of(text)
+    if both := fields.keys() & set(clear or ()):
+        raise InvalidArgumentError(f"{min(both)} is both given and cleared")
+    if fields.get("scope") == "":
+        raise InvalidArgumentError("--scope is empty. The root is /")
+    if not (fields := fields | dict.fromkeys(clear or ())):
+        raise InvalidArgumentError("say what to change: TEXT, or an option such as --tag")
+    [revision] = target.client.commit([Patch(id, fields, expected_revision)]).revisions
+    print_result(target, {"revision": revision}, f"Updated {id}, at revision {revision}.")
 
 
 @app.command()

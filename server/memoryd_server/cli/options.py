@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import typer
 
 from memoryd import DEFAULT_ADDRESS, Client, Field, Filter, InvalidArgumentError, all_of, in_scope
 from memoryd.filters import FilterLike
+from memoryd_server.limits import CONTENT_BYTES
 
 # Someone is waiting, and a server that is down has usually not been started.
 _RETRY_SECONDS = 0.5
@@ -28,6 +30,7 @@ Server = Annotated[
 ]
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+Text = Annotated[str, typer.Argument(help="The content, or - to read it from standard input.")]
 Vector = Annotated[str | None, typer.Option(metavar="JSON", help="Such as [0.1, 0.7].")]
 AsJson = Annotated[bool, typer.Option("--json", envvar="MEMORYD_JSON", help="Print JSON Lines.")]
 WithVectors = Annotated[bool, typer.Option("--with-vectors", help="Include the vectors.")]
@@ -128,13 +131,13 @@ def _selection(
 
 
 def _fields(
-    scope: Annotated[str, typer.Option(help="A path such as /acme/support.")] = "",
+    scope: Annotated[str | None, typer.Option(help="A path such as /acme/support.")] = None,
     tags: Annotated[list[str] | None, typer.Option("--tag", help="Repeatable.")] = None,
-    kind: Annotated[str, typer.Option(help="Such as fact or preference.")] = "",
+    kind: Annotated[str | None, typer.Option(help="Such as fact or preference.")] = None,
     importance: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
-    metadata: Annotated[str, typer.Option(metavar="JSON", help="A JSON object.")] = "{}",
-    source: Annotated[str, typer.Option(help="Who said or wrote it.")] = "",
-    thread: Annotated[str, typer.Option(help="The conversation that it is part of.")] = "",
+    metadata: Annotated[str | None, typer.Option(metavar="JSON", help="A JSON object.")] = None,
+    source: Annotated[str | None, typer.Option(help="Who said or wrote it.")] = None,
+    thread: Annotated[str | None, typer.Option(help="The conversation that it is part of.")] = None,
     create_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
     expire_time: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601.")] = None,
     ttl: Annotated[
@@ -145,20 +148,22 @@ def _fields(
     ] = False,
     vector: Vector = None,
 ) -> dict[str, Any]:
-    return {
+    """Those that are given."""
+    fields = {
         "scope": scope,
-        "tags": tags or [],
+        "tags": tags or None,
         "kind": kind,
         "importance": importance,
-        "metadata": json_option("--metadata", metadata),
+        "metadata": None if metadata is None else json_option("--metadata", metadata),
         "source": source,
         "thread": thread,
         "create_time": create_time,
         "expire_time": expire_time,
         "ttl": ttl,
-        "pinned": pinned,
+        "pinned": pinned or None,
         "vector": None if vector is None else json_option("--vector", vector),
     }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 _GROUPS: dict[str, Callable[..., Any]] = {
@@ -197,6 +202,17 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in shown}
     return run
+
+
+def content_of(text: str) -> str:
+    """For "-", standard input without its last line break."""
+    if text != "-":
+        return text
+    given = sys.stdin.buffer.read(CONTENT_BYTES + len("\r\n") + 1)
+    content = given.removesuffix(b"\n").removesuffix(b"\r")
+    if not 0 < len(content) <= CONTENT_BYTES:
+        raise InvalidArgumentError(f"standard input must hold 1 to {CONTENT_BYTES:,} bytes")
+    return content.decode(sys.stdin.encoding, "surrogateescape")
 
 
 def json_option(option: str, text: str) -> Any:
