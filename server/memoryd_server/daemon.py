@@ -8,18 +8,25 @@ import platform
 import signal
 import socket
 import sys
+import threading
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from memoryd_server import adapters, addresses, cores, descriptors, factory, logs
-from memoryd_server.errors import SetupError
+from memoryd_server.engine import Engine
+from memoryd_server.errors import Failure, SetupError
 from memoryd_server.logs import log
+from memoryd_server.ports.store import NO_TENANT
 from memoryd_server.settings import Settings
 
 # From glibc's malloc.h.
 _M_ARENA_MAX = -8
+# After the drain, how long the store may take to answer.
+_LAST_SECONDS = 3
 
 
 class _Signals:
@@ -82,7 +89,34 @@ def _serve(
         # A worker's pipe closes when its parent dies, however that happens.
         signals.wait([parent] if parent else [])
         log.info("draining")
+        threading.Thread(
+            target=_give_up, args=(server.engine, settings.drain_seconds), daemon=True
+        ).start()
     log.info("stopped")
+
+
+def _give_up(engine: Engine, drain_seconds: float) -> None:
+    """Threads that wait on a hung backend would keep the process for ever. To exit without them
+    loses nothing that was acknowledged, as a crash does not."""
+
+    def ask() -> None:
+        with suppress(Failure), engine.store.read(NO_TENANT) as reader:
+            reader.revision()
+            answered.set()
+
+    answered = threading.Event()
+    time.sleep(drain_seconds)
+    while not engine.janitor.is_unanswered:
+        # The janitor's own checks end early in a stop, and a local store may be closed by now.
+        answered.clear()
+        if not engine.store.local:
+            threading.Thread(target=ask, daemon=True).start()
+        time.sleep(_LAST_SECONDS)
+        if not (engine.store.local or answered.is_set()):
+            break
+    log.warning("stopped without waiting for a backend that does not answer")
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def _work(settings: Settings, parent: "Connection[Any, Any]") -> None:

@@ -38,6 +38,10 @@ class Postgres:
         """As a crash does: without a checkpoint, and without a word to its clients."""
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
     def url(self, database):
         return f"postgresql://memoryd@127.0.0.1:{self._port}/{database}"
 

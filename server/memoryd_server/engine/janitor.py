@@ -1,5 +1,6 @@
 """Background work: sweeps, finishes erasures, catches the index up and watches the backends."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -25,6 +26,7 @@ RETENTION = 7 * 24 * 3600 * times.SECOND
 
 _SWEPT_AT_ONCE = 1000
 _COMPARING_SECONDS = 60
+_SILENCE_SECONDS = 5
 # A log entry bears the time when its transaction began, and shows about this much later at most.
 _LATEST_COMMIT = 10 * times.SECOND
 
@@ -50,13 +52,19 @@ class Janitor:
         self._followed: dict[int, Position] = {}
         self._followed_until = 0
         self._compare_at = 0.0
+        # When the backends were asked the question that they have yet to answer.
+        self._asked_at = math.inf
+        self._health_lock = threading.Lock()
+        self._healthy = True
 
     def start(self, report_health: Callable[[bool], None]) -> None:
         """Each chore has a thread, so that a long build of the index holds up no other."""
         chores: list[tuple[Callable[[], None], float]] = [
             (partial(self._watch, report_health), 1),
+            (partial(self._notice_silence, report_health), 0.5),
             (self.follow, 2),
             (self.sweep, 2),
+            (self._store.compact, 1),
             (self.tidy, 60),
             (self.keep_up, 3600),
         ]
@@ -84,14 +92,28 @@ class Janitor:
             self._stopping.wait(seconds)
 
     def _watch(self, report_health: Callable[[bool], None]) -> None:
+        self._asked_at, healthy = time.monotonic(), False
         try:
             with self._store.read("") as reader:
                 reader.revision()
             self._index.check()
-        except Failure:
-            report_health(False)
-            raise
-        report_health(True)
+            healthy = True
+        finally:
+            with self._health_lock:
+                self._asked_at, self._healthy = math.inf, healthy
+                report_health(healthy)
+
+    def _notice_silence(self, report_health: Callable[[bool], None]) -> None:
+        """A backend that hangs with its connections open gives no error."""
+        with self._health_lock:
+            if self._healthy and self.is_unanswered:
+                log.warning("a backend does not answer", seconds=_SILENCE_SECONDS)
+                self._healthy = False
+                report_health(False)
+
+    @property
+    def is_unanswered(self) -> bool:
+        return time.monotonic() - self._asked_at > _SILENCE_SECONDS
 
     def follow(self) -> None:
         """Indexes what other replicas wrote, and what a crash or an outage held up.
@@ -144,7 +166,6 @@ class Janitor:
                     if self._stopping.is_set():
                         return
         self._ledger.scrub()
-        self._store.compact()
 
     def keep_up(self) -> None:
         """Carries out each space's policy. One that fails holds up no other."""

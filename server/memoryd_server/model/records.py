@@ -12,6 +12,9 @@ from memoryd_server.model.vectors import Floats
 DEFAULT_SPACE = "default"
 ARRIVAL_BITS = 36
 
+# A scope and a tag, which memories are counted by. The empty tag counts them all.
+Label = tuple[str, str]
+
 
 class Position(NamedTuple):
     """A point in one history.

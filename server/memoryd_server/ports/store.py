@@ -1,12 +1,12 @@
 """The Store port. A store is the truth: memories, their change log and receipts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol, TypeVar
 
 from memoryd.v1.memory_service_pb2 import ListOrder
 from memoryd_server.model.log import LogEntry, Notes
-from memoryd_server.model.records import Position, Record, Shape, Space
+from memoryd_server.model.records import Label, Position, Record, Shape, Space
 from memoryd_server.model.threads import Spot
 from memoryd_server.ports.annexes import Artifacts, Keys, Links, Opinions, Versions
 
@@ -143,6 +143,12 @@ class Writer(Reader, Protocol):
     def change(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> None:
         """Replaces stored records. A key only in `old` is erased, and one only in `new` added."""
 
+    def purge(self, space: Space, keys: Sequence[int], labels: Mapping[Label, int]) -> None:
+        """Erases any number of stored memories, whose labels these are. Once in a transaction.
+
+        No read finds them afterwards, but their ids are free only in a later transaction.
+        """
+
     def log(
         self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None
     ) -> None:
@@ -177,6 +183,8 @@ class Store(Protocol):
     def tenants(self, after: str, limit: int) -> list[str]:
         """Those that have a space with a name, in order."""
 
+    def revisions(self, tenants: Sequence[str]) -> dict[str, int]: ...
+
     def totals(self) -> Totals: ...
 
     def spaces(self) -> list[Space]:
@@ -202,7 +210,7 @@ class Store(Protocol):
         """Erases some of the versions that were replaced before a time, and says how many."""
 
     def compact(self) -> None:
-        """Clears out what `scrub` is too quick for, when that is worth its cost."""
+        """Does a short stretch of the clearing out that `scrub` is too quick for."""
 
     def scrub(self) -> bool:
         """Clears erased data out of its files, and says whether that is done."""

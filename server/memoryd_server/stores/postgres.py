@@ -1,7 +1,7 @@
 """The PostgreSQL store, which any number of servers can share."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,8 +13,10 @@ from memoryd_server.errors import Failure, SetupError, Unavailable
 from memoryd_server.ports.store import Writer
 from memoryd_server.settings import Settings
 from memoryd_server.stores import schema
+from memoryd_server.stores.postgres_places import Places, check_time
 from memoryd_server.stores.postgres_pool import PostgresPool
 from memoryd_server.stores.sql import SqlStore
+from memoryd_server.stores.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -42,15 +44,23 @@ _PASSING = (
 # statements have no other way, and the cost that this gives them must not set off the compiler.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 
+# How long a writer keeps a connection while it waits for its tenant's lock. The few that wait
+# again do so by turns.
+_FIRST_WAIT_MS, _LATER_WAIT_MS = 20, 250
+
+
+class _Locked(Exception):
+    pass
+
 
 class PostgresStore(SqlStore):
     begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_BY_INDEX}"
     # Writers of a tenant take turns, so each statement should see all that came before.
     # A database that is set not to sync commits must sync ours. A replica that freezes in
-    # mid-write gives up its tenant's lock.
+    # mid-write gives up its tenant's lock, whether it was to send or to receive.
     begin_write = (
         f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX};"
-        "SET LOCAL idle_in_transaction_session_timeout = '30s';"
+        "SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL tcp_user_timeout = '30s';"
         "SELECT set_config('synchronous_commit', 'on', true)"
         " WHERE current_setting('synchronous_commit') = 'off'"
     )
@@ -58,7 +68,7 @@ class PostgresStore(SqlStore):
     def __init__(self, settings: Settings) -> None:
         parameters = _parameters(settings.store)
         description = f"the PostgreSQL database {parameters['dbname']}"
-        self._pool = PostgresPool(parameters, settings.store_connections)
+        self._pool, self._places = PostgresPool(parameters), Places(settings.store_connections)
         try:
             super().__init__(self._pool, description)
         except psycopg.Error as error:
@@ -67,6 +77,17 @@ class PostgresStore(SqlStore):
 
     def connection(self) -> AbstractContextManager[Any]:
         return self._pool.lend()
+
+    @contextmanager
+    def transaction(self, begin: str, tenant: str = "") -> Iterator[Transaction]:
+        with self._places.taken(tenant), super().transaction(begin, tenant) as view:
+            yield view
+
+    def begin(self, connection: Any, statement: str, tenant: str) -> Transaction:
+        try:
+            return super().begin(connection, statement, tenant)
+        except psycopg.errors.LockNotAvailable:
+            raise _Locked from None
 
     def execute(self, text: str, values: Sequence[Any]) -> Any:
         return self._pool.execute_sql(text, values)
@@ -90,8 +111,30 @@ class PostgresStore(SqlStore):
         return None
 
     def write(self, tenant: str, work: Callable[[Writer], T]) -> T:
-        with self.transaction(self.begin_write, tenant) as writer:
-            writer.lock()
+        with self._places.writing(tenant):
+            with suppress(_Locked):
+                return self._write(tenant, work, _FIRST_WAIT_MS)
+            while True:
+                check_time()
+                with suppress(_Locked), ExitStack() as waiting:
+                    waiting.enter_context(self._places.waiting())
+                    return self._write(tenant, work, _LATER_WAIT_MS, waiting.close)
+
+    def _write(
+        self,
+        tenant: str,
+        work: Callable[[Writer], T],
+        wait_ms: int,
+        on_lock: Callable[[], None] = lambda: None,
+    ) -> T:
+        """Raises `_Locked`, with nothing done, if another server's write lasts longer."""
+        lock = int.from_bytes(schema.Tenant.digest_of(tenant.encode())[:8]) >> 1
+        begin = (
+            f"{self.begin_write}; SET LOCAL lock_timeout = {wait_ms};"
+            f"SELECT pg_advisory_xact_lock({lock}); SET LOCAL lock_timeout TO DEFAULT"
+        )
+        with self.transaction(begin, tenant) as writer:
+            on_lock()
             return work(writer)
 
     def check_unused(self) -> None:

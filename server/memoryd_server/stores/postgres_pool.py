@@ -5,7 +5,6 @@ the timeouts of all before it.
 """
 
 import select
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -16,35 +15,31 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8BinaryDumper
 
-from memoryd_server.errors import Unavailable
 from memoryd_server.stores.lending import Lending
-
-_WAIT_SECONDS = 10
 
 
 class PostgresPool(Lending, peewee.PostgresqlDatabase):
-    def __init__(self, parameters: dict[str, Any], size: int) -> None:
+    """It opens as many as are asked for at once, so `Places` must bound that."""
+
+    def __init__(self, parameters: dict[str, Any]) -> None:
         super().__init__(parameters["dbname"], prefer_psycopg3=True)
         self._parameters = parameters
-        self._places = threading.BoundedSemaphore(size)
 
     @contextmanager
     def lend(self) -> Iterator[None]:
         """Gives this thread a connection."""
-        if not self._places.acquire(timeout=_WAIT_SECONDS):
-            raise Unavailable("all connections to the store are busy")
+        self._lent.connection = connection = self._take()
         try:
-            self._lent.connection = connection = self._take()
-            try:
-                yield
-            finally:
-                del self._lent.connection
-                if connection.pgconn.transaction_status == TransactionStatus.IDLE:
-                    self._idle.append(connection)
-                else:
-                    connection.close()
+            yield
         finally:
-            self._places.release()
+            del self._lent.connection
+            if connection.pgconn.transaction_status == TransactionStatus.INERROR:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+            if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+                self._idle.append(connection)
+            else:
+                connection.close()
 
     def _take(self) -> Any:
         with suppress(IndexError):

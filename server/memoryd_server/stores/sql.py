@@ -57,6 +57,9 @@ class SqlStore(ABC):
     def check_unused(self) -> None:  # noqa: B027
         """Raises `SetupError` if a server has it open, in a way that no folder's lock shows."""
 
+    def finish_purges(self) -> None:  # noqa: B027
+        """Erases the rows that are purged but still stored, which no copy may take along."""
+
     def settle_copy(self) -> None:  # noqa: B027
         """Called inside the last transaction of a migration to this store."""
 
@@ -106,14 +109,17 @@ class SqlStore(ABC):
         self.compiler.run(sql.add_setting, (formats.SETTING, str(schema.FORMAT_VERSION)))
         self.compiler.run(sql.add_setting, new_identity())
 
+    def begin(self, connection: Any, statement: str, tenant: str) -> Transaction:
+        connection.execute(statement)
+        return Transaction(self.compiler, tenant)
+
     @contextmanager
     def transaction(self, begin: str, tenant: str = "") -> Iterator[Transaction]:
         committing = False
         try:
             with self.connection():
                 connection = self.database.connection()
-                connection.execute(begin)
-                view = Transaction(self.compiler, tenant)
+                view = self.begin(connection, begin, tenant)
                 try:
                     try:
                         yield view
@@ -147,6 +153,12 @@ class SqlStore(ABC):
 
     def tenants(self, after: str, limit: int) -> list[str]:
         return [name.decode() for (name,) in self._all(sql.tenants, after.encode(), limit)]
+
+    def revisions(self, tenants: Sequence[str]) -> dict[str, int]:
+        digests = [schema.Tenant.digest_of(name.encode()) for name in tenants]
+        with self.read("") as view:
+            found = dict(view.rows_among(sql.revisions, digests))
+        return {name: found.get(digest, 0) for name, digest in zip(tenants, digests, strict=True)}
 
     def totals(self) -> Totals:
         [row] = self._all(sql.totals, b"")

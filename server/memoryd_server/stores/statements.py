@@ -11,6 +11,7 @@ from typing import Any
 from peewee import (
     EXCLUDED,
     SQL,
+    Case,
     ColumnBase,
     Database,
     Expression,
@@ -68,7 +69,9 @@ class Compiler:
 
 # Every value in a statement must be an argument or SQL text.
 _ZERO = SQL("0")
-_RECORD = (Memory.key, Memory.body)
+# PostgreSQL's driver holds all the rows of a result, so a large body is read by itself.
+_SMALL_BODY = Case(None, [(fn.LENGTH(Memory.body) <= SQL("65536"), Memory.body)])
+_RECORD = (Memory.key, _SMALL_BODY)
 _SPACE = Space._meta.sorted_fields
 _MEMORY = Memory._meta.sorted_fields
 
@@ -104,6 +107,10 @@ def totals(no_tag: Any) -> Any:
 
 def tenant(digest: Any) -> Any:
     return Tenant.select(Tenant.revision, Tenant.size).where(Tenant.digest == digest)
+
+
+def revisions(*digests: Any) -> Any:
+    return Tenant.select(Tenant.digest, Tenant.revision).where(Tenant.digest.in_(digests))
 
 
 def add_to_tenant(digest: Any, revisions: Any, size: Any) -> Any:
@@ -164,6 +171,10 @@ def add_space(*values: Any) -> Any:
 
 def save_space(number: Any, *values: Any) -> Any:
     return Space.update(dict(zip(_SPACE[1:], values, strict=True))).where(Space.number == number)
+
+
+def body(key: Any) -> Any:
+    return Memory.select(Memory.body).where(Memory.key == key)
 
 
 def by_ids(*ids: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
 from typing import Any
 
@@ -14,7 +14,7 @@ from memoryd.v1.memory_service_pb2 import LIST_ORDER_ACCESS_TIME, LIST_ORDER_IMP
 from memoryd_server import pacing
 from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
-from memoryd_server.model.records import Position, Record, Shape, Space, new_stamp
+from memoryd_server.model.records import Label, Position, Record, Shape, Space, new_stamp
 from memoryd_server.ports.store import Place, Receipt
 from memoryd_server.stores import annexes, bodies, weights
 from memoryd_server.stores import statements as sql
@@ -74,10 +74,10 @@ def _subtree(scope: str) -> tuple[bytes, bytes]:
 
 
 class Transaction(Cursors):
-    @staticmethod
-    def _records(space: Space, rows: Iterable[Any]) -> Iterator[Record]:
+    def _records(self, space: Space, rows: Iterable[Any]) -> Iterator[Record]:
         for row in rows:
-            memory = Memory.FromString(bodies.unseal(row[1]))
+            body = row[1] or self.one(sql.body, row[0])[0]
+            memory = Memory.FromString(bodies.unseal(body))
             if space.restored_revision and not memory.revision:
                 memory.revision = space.restored_revision
             yield Record(row[0], memory)
@@ -238,10 +238,6 @@ class Transaction(Cursors):
         row = self.one(sql.receipt, self._tenant, request_id.encode())
         return Receipt(row[0], bodies.unseal(row[1])) if row else None
 
-    def lock(self) -> None:
-        """Waits for the tenant's other writers, by writing to its row."""
-        self.one(sql.add_to_tenant, self._digest, 0, 0)
-
     def advance(self) -> int:
         return int(self.one(sql.add_to_tenant, self._digest, 1, 0)[0])
 
@@ -258,8 +254,7 @@ class Transaction(Cursors):
         freed = total(self.rows_among(sql.weigh_memories, [record.key for record in old]))
         if old:
             gone = {record.key for record in old}.difference(record.key for record in new)
-            self.run_among(sql.erase_memories, sorted(gone))
-            annexes.Eraser(self, space).erase_for(sorted(gone))
+            self._erase(space, sorted(gone))
         prefix = _NUMBER.pack(space.number)
         rows: list[tuple[Any, ...]] = [
             (
@@ -278,10 +273,20 @@ class Transaction(Cursors):
         self.insert(sql.put_memories, rows)
         self.grow(weights.of(row[-2] for row in rows) - freed + self._tally(space, old, new))
 
-    def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> int:
-        """Returns the weight that the counts have gained."""
+    def _erase(self, space: Space, keys: Sequence[int]) -> None:
+        self.run_among(sql.erase_memories, keys)
+        annexes.Eraser(self, space).erase_for(keys)
 
-        def labels(records: Sequence[Record]) -> Counter[tuple[str, str]]:
+    def purge(self, space: Space, keys: Sequence[int], labels: Mapping[Label, int]) -> None:
+        self.grow(self._add_to_tallies(space, {label: -count for label, count in labels.items()}))
+        self._purge_rows(space, keys)
+
+    def _purge_rows(self, space: Space, keys: Sequence[int]) -> None:
+        self.grow(-total(self.rows_among(sql.weigh_memories, keys)))
+        self._erase(space, keys)
+
+    def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> int:
+        def labels(records: Sequence[Record]) -> Counter[Label]:
             found = [(record.memory.scope, "") for record in records]
             for record in records:
                 if tags := record.memory.tags:
@@ -290,6 +295,10 @@ class Transaction(Cursors):
 
         gains = labels(new)
         gains.subtract(labels(old))
+        return self._add_to_tallies(space, gains)
+
+    def _add_to_tallies(self, space: Space, gains: Mapping[Label, int]) -> int:
+        """Returns the weight that the counts have gained."""
         prefixes = {scope: scopes.prefix(scope).encode() for scope in {scope for scope, _ in gains}}
         rows = [
             (space.number, prefixes[scope], tag.encode(), gain)
