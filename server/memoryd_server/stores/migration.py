@@ -48,6 +48,7 @@ class _Checksum:
 
 def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Totals:
     """The target gets an identity of its own, last of all: no index of the source fits it."""
+    source.finish_purges()
     with source.read(""):
         empty = not _count(source, schema.Tenant)
     if empty:

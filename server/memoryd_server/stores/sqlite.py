@@ -1,9 +1,12 @@
 """The SQLite store: one file, synced before each acknowledgement, and checked as it opens."""
 
+import math
 import shutil
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +14,33 @@ import peewee
 import pysqlite3
 
 from memoryd.v1 import error_pb2
-from memoryd_server import limits
-from memoryd_server.errors import Failure, SetupError
+from memoryd_server import limits, retries
+from memoryd_server.errors import Failure, SetupError, Unavailable
 from memoryd_server.logs import log
 from memoryd_server.settings import Settings
-from memoryd_server.stores import bodies, sqlite_mark
-from memoryd_server.stores.sqlite_base import BUSY_MS, SqliteStore, translate
+from memoryd_server.stores import bodies, sqlite_mark, sqlite_repair
+from memoryd_server.stores.rounds import Rounds
+from memoryd_server.stores.sqlite_base import BUSY_MS, PATIENCE_SECONDS, SqliteStore, translate
 from memoryd_server.stores.sqlite_inspection import COMMITS, Inspection
 from memoryd_server.stores.sqlite_pool import SqlitePool
+from memoryd_server.stores.sqlite_queue import WriterQueue
+from memoryd_server.stores.sqlite_rewrite import make_shrinkable
+from memoryd_server.stores.sqlite_sweeper import Sweeper
+from memoryd_server.stores.transaction import Transaction
 
 FILE_NAME = "memoryd.sqlite"
 
 # A larger store is served while its pages are being checked.
 _LARGEST_CHECKED_FIRST = 64 * limits.MIB
+_SCRUB_WAIT_MS = 100
+# At a time while it serves, and when it stops.
+_SWEEPING_SECONDS, _LAST_SWEEP_SECONDS = 0.1, 5
+# Between the checks that a statement's error sets off.
+_RECHECK_SECONDS = 60
+_PAGE_BYTES = 8192
+_DRAFT_NAME = "memoryd.new"
 _PRAGMAS = {
     "busy_timeout": BUSY_MS,
-    "page_size": 8192,
     "journal_mode": "wal",
     # NORMAL can lose commits when the power fails, and so can a plain fsync on macOS.
     "synchronous": "full",
@@ -44,18 +58,27 @@ _COUNT_COMMIT = (
 
 
 class _PooledStore(SqliteStore):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, pragmas: dict[str, Any] = _PRAGMAS) -> None:
         # Without the mode, a file that has gone would be made anew.
-        self._pool = SqlitePool(f"{path.absolute().as_uri()}?mode=rw", _PRAGMAS)
+        self._pool = SqlitePool(f"{path.absolute().as_uri()}?mode=rw", pragmas)
         super().__init__(self._pool, str(path))
 
     def connection(self) -> AbstractContextManager[Any]:
         return self._pool.lend()
 
+    def scrub(self) -> bool:
+        """secure_delete blanks a page, but the log keeps its older images until it is cut."""
+        with self._writing, self.connection():
+            self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+            try:
+                busy, _, _ = self.database.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            except peewee.DatabaseError:
+                return False
+            finally:
+                self.database.execute_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
+        return not busy
+
     def close(self) -> None:
-        self._rested_at = 0
-        with suppress(Failure):
-            self.compact()
         self._pool.close_idle()
 
 
@@ -64,24 +87,46 @@ class FileStore(_PooledStore):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._is_damaged = False
+        self._is_damaged = self._is_mending = self._is_closing = self._log_was_cut = False
         self._checker: threading.Thread | None = None
+        # No statement's error sets off a check before the store is open.
+        self._recheck_at = math.inf
+        self._scrubs = Rounds(self._scrub)
+        self._sweeper = Sweeper(path, self._changing, super().scrub)
         with ExitStack() as stack:
             self._inspection = stack.enter_context(closing(Inspection(path, BUSY_MS)))
+            self._queue = stack.enter_context(closing(WriterQueue(path.parent)))
             is_large = path.stat().st_size > _LARGEST_CHECKED_FIRST
-            self._refuse(self._inspection.quick_faults())
+            self._refuse(self._first(self._inspection.quick_faults()))
             self._check_nothing_lost()
             if not is_large:
-                self._refuse(self._inspection.deep_faults())
+                self._refuse(self._lasting_fault())
             super().__init__(path)
             with self.connection(), suppress(peewee.DatabaseError):
                 # A killed server may have left a commit unsynced, which a retry would hear of.
                 self.database.execute_sql("PRAGMA wal_checkpoint(PASSIVE)")
+            self.can_shrink = self._inspection.can_shrink()
             self._mark = stack.enter_context(closing(sqlite_mark.Mark(path.parent)))
             stack.pop_all()
+        self._recheck_at = 0
         if is_large:
-            self._checker = threading.Thread(target=self._check_pages, daemon=True)
-            self._checker.start()
+            self._begin_check(is_first=True)
+
+    def _begin_check(self, is_first: bool) -> None:
+        self._checker = threading.Thread(target=self._check_pages, args=[is_first], daemon=True)
+        self._checker.start()
+
+    @property
+    def _is_checking(self) -> bool:
+        return bool((checker := self._checker) and checker.is_alive())
+
+    def translate(self, error: Exception, committing: bool) -> Failure | None:
+        failure = translate(error, committing)
+        is_corrupt = failure and failure.reason == error_pb2.ERROR_REASON_STORAGE_CORRUPT
+        if is_corrupt and time.monotonic() > self._recheck_at and not self._is_checking:
+            self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+            self._begin_check(is_first=False)
+        return failure
 
     def _first(self, faults: Iterator[str]) -> str | None:
         try:
@@ -92,9 +137,21 @@ class FileStore(_PooledStore):
                 raise
             return "it is not a database that SQLite can read"
 
-    def _refuse(self, faults: Iterator[str]) -> None:
-        if fault := self._first(faults):
+    def _refuse(self, fault: str | None) -> None:
+        if fault:
             raise _damaged(self._path, fault)
+
+    def _lasting_fault(self) -> str | None:
+        """Reads every page. Damaged indexes are rebuilt, and calls are refused meanwhile."""
+        fault = self._first(self._inspection.page_faults())
+        if fault and not self._is_closing:
+            self._is_mending = True
+            with suppress(SetupError):
+                if tables := sqlite_repair.rebuild_indexes(self._path):
+                    log.warning("damaged indexes were rebuilt", tables=tables)
+                fault = self._first(self._inspection.page_faults()) if not tables else None
+            self._is_mending = False
+        return fault or self._first(self._inspection.row_faults())
 
     def _check_nothing_lost(self) -> None:
         # The mark is read first, as another worker may be writing.
@@ -106,15 +163,16 @@ class FileStore(_PooledStore):
                 f"serve it as it is, delete {sqlite_mark.NAME}."
             )
 
-    def _check_pages(self) -> None:
+    def _check_pages(self, is_first: bool) -> None:
+        """Damage that appears later fails only the calls that meet it."""
         try:
-            fault = self._first(self._inspection.deep_faults())
+            fault = self._lasting_fault()
         except pysqlite3.Error as error:
             log.warning("store was not checked", cause=error.sqlite_errorname)
             return
-        if self._checker is None:
+        if self._is_closing:
             return
-        self._is_damaged = bool(fault)
+        self._is_damaged = is_first and bool(fault)
         if fault:
             log.error("store is damaged", error=str(_damaged(self._path, fault)))
         else:
@@ -123,7 +181,28 @@ class FileStore(_PooledStore):
     def connection(self) -> AbstractContextManager[Any]:
         if self._is_damaged:
             raise bodies.damaged()
+        if self._is_mending:
+            raise Unavailable("the store is rebuilding a damaged index")
         return super().connection()
+
+    def begin(self, connection: Any, statement: str, tenant: str) -> Transaction:
+        if statement == self.begin_read:
+            return super().begin(connection, statement, tenant)
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+
+        def may_wait() -> bool:
+            return time.monotonic() < give_up_at and retries.seconds_left() > 0
+
+        self._queue.enter(may_wait)
+        try:
+            while True:
+                try:
+                    return super().begin(connection, statement, tenant)
+                except pysqlite3.OperationalError as error:
+                    if not (error.sqlite_errorname.startswith("SQLITE_BUSY") and may_wait()):
+                        raise
+        finally:
+            self._queue.leave()
 
     @contextmanager
     def _group(self) -> Iterator[None]:
@@ -137,14 +216,51 @@ class FileStore(_PooledStore):
         if count:
             self._mark.set(int(count))
 
+    @contextmanager
+    def _changing(self) -> Iterator[Any]:
+        with self._writing, self._group():
+            connection = self.database.connection()
+            yield connection
+            connection.execute(_COUNT_COMMIT).fetchall()
+
+    def scrub(self) -> bool:
+        self._scrubs.join(None)
+        return self._log_was_cut
+
+    def _scrub(self, _: list[None]) -> None:
+        """A cut waits for every reader and holds up every writer, so erasures share it."""
+        self._log_was_cut = False
+        self._sweeper.erased()
+        self._log_was_cut = super().scrub()
+        if self._log_was_cut:
+            self._sweep(self._sweeper.hurry)
+
+    def _purged(self) -> None:
+        self._sweeper.erased()
+
+    def compact(self) -> None:
+        super().compact()
+        self._sweep(partial(self._sweeper.work, _SWEEPING_SECONDS))
+
+    def _sweep(self, work: Callable[[], None]) -> None:
+        """Pages are written only once they have been checked. What fails is tried again later."""
+        if not (self._is_checking or self._is_damaged):
+            try:
+                work()
+            except (Failure, OSError, pysqlite3.Error) as error:
+                log.warning("store was not swept", cause=type(error).__name__)
+
     def close(self) -> None:
-        checker, self._checker = self._checker, None
-        while checker and checker.is_alive():
+        self._sweep(partial(self._sweeper.finish, _LAST_SWEEP_SECONDS))
+        self._is_closing = True
+        while self._checker and self._checker.is_alive():
             self._inspection.interrupt()
-            checker.join(0.01)
+            self._checker.join(0.01)
         self._inspection.close()
         super().close()
+        self._queue.close()
         if not _log_of(self._path).exists():
+            self._sweeper.close()
             # The file is whole by itself now, and an operator may put a backup in its place.
             self._mark.set(0)
         self._mark.close()
@@ -169,12 +285,15 @@ def _create(path: Path) -> None:
                 f"{path} is missing, yet {trace.name} shows that it was there. Restore it from "
                 "a backup, or start with an empty --data folder."
             )
-    draft = path.with_name("memoryd.new")
+    draft = path.with_name(_DRAFT_NAME)
     for left in path.parent.glob(f"{draft.name}*"):
         left.unlink()
     # SQLite gives its other files this one's permissions.
     draft.touch(0o600)
-    _PooledStore(draft).close()
+    # It counts only before the first page is written, and would take the write lock later on.
+    _PooledStore(
+        draft, {"page_size": _PAGE_BYTES, "auto_vacuum": "incremental", **_PRAGMAS}
+    ).close()
     if _log_of(draft).exists():
         raise SetupError(f"cannot create {path}. Is the disk full?")
     draft.rename(path)
@@ -190,6 +309,11 @@ def open_store(settings: Settings) -> FileStore:
         if not path.stat().st_size:
             # SQLite would take it for a new database, and delete its log.
             raise _damaged(path, "it is empty")
+        store = FileStore(path)
+        if store.can_shrink:
+            return store
+        store.close()
+        make_shrinkable(path, path.with_name(_DRAFT_NAME))
         return FileStore(path)
     except OSError as error:
         raise SetupError(f"cannot open {path}: {error.strerror}") from error

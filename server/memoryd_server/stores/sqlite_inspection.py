@@ -15,7 +15,7 @@ COMMITS = "commits"
 _AGREEMENTS = {
     "a space's counts disagree with its memories": """
         SELECT 1 FROM spaces WHERE name IS NOT NULL
-        AND (SELECT count(*) FROM memories WHERE space = number)
+        AND (SELECT count(*) FROM memories WHERE space = number AND {counted})
             != (SELECT total(count) FROM tallies WHERE space = number AND tag = x'')""",
     "a space would give out a key again": f"""
         SELECT 1 FROM spaces WHERE name IS NOT NULL AND EXISTS (
@@ -59,11 +59,19 @@ class Inspection:
         count = str(self._settings().get(COMMITS))
         return int(count) if count.isdecimal() else 0
 
-    def deep_faults(self) -> Iterator[str]:
+    def can_shrink(self) -> bool:
+        return self._rows("PRAGMA auto_vacuum") != [(0,)]
+
+    def page_faults(self) -> Iterator[str]:
         """Reads every page."""
         if self._rows("PRAGMA integrity_check(1)") != [("ok",)]:
             yield "it fails SQLite's integrity check"
-        yield from (fault for fault, query in _AGREEMENTS.items() if self._rows(query))
+
+    def row_faults(self) -> Iterator[str]:
+        has_purged = self._rows("PRAGMA table_info(purged)")
+        for fault, query in _AGREEMENTS.items():
+            if self._rows(query.format(counted="key NOT IN purged" if has_purged else "true")):
+                yield fault
 
     def interrupt(self) -> None:
         """From any thread. It stops only the query that is running."""
