@@ -3,8 +3,9 @@
 KIB = 1024
 MIB = 1024 * KIB
 
-# Open at once, for each tenant. Streams are counted apart for watches, searches and the rest.
+# Open at once, for each tenant. Streams are counted apart for searches and the rest.
 STREAMS = 256
+WATCHES = 4096
 CALLS = 512
 # So many tenants can be at those limits together.
 BUSY_TENANTS = 4

@@ -208,9 +208,10 @@ def test_a_watch_hears_nothing_of_other_scopes(site, owner):
         for watch in (everything, asked):
             assert watch.story(last) == [["put mine"], ["left mine"]]
         owner.delete("other")
-        last = owner.delete("mine").revision
+        owner.delete("mine")
+        last = owner.upsert(memory("next", scope="/a/x")).revision
         for watch in (everything, asked):
-            assert watch.story(last) == [["deleted mine"]]
+            assert watch.story(last) == [["put next"]]
 
 
 def test_a_request_id_cannot_replay_the_answer_of_another_reach(site, owner):

@@ -174,6 +174,7 @@ OTHERS = {"REQUEST_BYTES", "REPEATED_BYTES", "NEIGHBOUR_BYTES", "SNAPSHOT_BYTES"
 OTHERS |= {"SCHEMA_WORK", "SPACES"}
 # The tests of tenants' shares and of connections try these.
 OTHERS |= {"STREAMS", "CALLS", "BUSY_TENANTS", "REFLECTIONS", "CONNECTIONS"}
+OTHERS |= {"WATCHES", "UNREAD_BYTES"}
 
 
 def test_every_limit_is_tried():

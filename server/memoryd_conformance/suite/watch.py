@@ -220,7 +220,7 @@ def test_a_watcher_that_does_not_read_holds_up_nobody_and_misses_nothing(api):
 
 def test_open_watches_leave_room_for_other_calls(process):
     server, api = process
-    watches = [api.watch() for _ in range(limits.STREAMS)]
+    watches = [api.watch() for _ in range(limits.WATCHES)]
     try:
         with refused("TOO_MANY_STREAMS", "watches", code="RESOURCE_EXHAUSTED"):
             api.watch()

@@ -71,5 +71,6 @@ class Engine:
         )
 
     def close(self) -> None:
+        self.watches.close()
         self.follower.backlog.close()
         self.janitor.stop()

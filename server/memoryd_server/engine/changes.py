@@ -6,6 +6,7 @@ from operator import attrgetter
 from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.engine import succession
 from memoryd_server.engine.drafts import Draft
+from memoryd_server.engine.erasures import Erasure
 from memoryd_server.engine.history import as_written
 from memoryd_server.engine.ledger import Entry
 from memoryd_server.engine.likeness import Peers
@@ -14,7 +15,7 @@ from memoryd_server.engine.plans import Plan
 from memoryd_server.model import scopes, times, usage
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
-from memoryd_server.model.log import Notes
+from memoryd_server.model.log import Move, Notes
 from memoryd_server.model.records import Record, Space
 
 # The author of the versions that no caller wrote.
@@ -61,13 +62,14 @@ def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None)
     notes = Notes()
     gone = set(stored).difference(record.key for record in records)
     removed = [stored[key] for key in sorted(gone)]
-    _note_erased(entry, space, removed, notes)
+    _note_erased(removed, notes)
     changed = [r for r in records if r is not stored.get(r.key)]
     written = _stamp(entry, space, changed, stored, draft.contested, caller) if changed else []
     _write(entry, space, [stored[r.key] for r in written if r.key in stored], written, removed)
+    _note_moved(written, stored, notes)
     _link(entry, space, draft, notes)
     if written or removed or notes.edges:
-        entry.log(space, written, sorted(gone), notes if removed or notes.edges else None)
+        entry.log(space, written, sorted(gone), notes if notes != Notes() else None)
 
 
 def _write(
@@ -150,16 +152,16 @@ def _link(entry: Entry, space: Space, draft: Draft, notes: Notes) -> None:
         space.linked = 1
 
 
-def _note_erased(entry: Entry, space: Space, records: Sequence[Record], notes: Notes) -> None:
-    """A watcher of any scope that the memory was once in must hear of its end."""
-    for record in records:
-        memory = record.memory
-        held = {memory.scope}
-        if memory.version > 1:
-            earlier = entry.writer.versions(space).newest(record.key, memory.version)
-            held.update(version.scope for version in earlier)
-        subtrees = {scopes.digest(path) for scope in held for path in scopes.lineage(scope)}
-        notes.erased.append((memory.id, sorted(subtrees)))
+def _note_erased(records: Sequence[Record], notes: Notes) -> None:
+    notes.erased += [(r.memory.id, scopes.digests(r.memory.scope)) for r in records]
+
+
+def _note_moved(written: Sequence[Record], stored: dict[int, Record], notes: Notes) -> None:
+    for record in written if stored else ():
+        memory, old = record.memory, stored.get(record.key)
+        if old and old.memory.scope != memory.scope:
+            subtrees = scopes.digests(old.memory.scope), scopes.digests(memory.scope)
+            notes.moved.append(Move(record.key, memory.id, *subtrees))
 
 
 def adjust(entry: Entry, space: Space, records: Sequence[Record]) -> None:
@@ -177,12 +179,24 @@ def erase(entry: Entry, space: Space, keys: Sequence[int]) -> int:
         records = list(entry.writer.by_keys(space, keys[start : start + _ERASED_AT_ONCE]))
         count += sum(not times.expired(record.memory, entry.now) for record in records)
         erased.update({record.memory.id: record.memory.superseded_by for record in records})
-        _note_erased(entry, space, records, notes)
+        _note_erased(records, notes)
         entry.writer.change(space, records, ())
     if keys:
         written, expired = release(entry, space, erased, notes)
         entry.log(space, written, [*keys, *expired], notes)
     return count
+
+
+def purge(entry: Entry, erasure: Erasure) -> int:
+    """As `erase`, for any number of memories. The erasure has caught up with this transaction."""
+    if doomed := erasure.doomed:
+        space, keys = erasure.space, sorted(doomed)
+        notes = Notes(erased=[each.note for each in doomed.values()])
+        entry.writer.purge(space, keys, erasure.labels)
+        successors = {each.note[0]: each.superseded_by for each in doomed.values()}
+        written, expired = release(entry, space, successors, notes)
+        entry.log(space, written, [*keys, *expired], notes)
+    return erasure.live_count(entry.now)
 
 
 def release(
@@ -204,6 +218,6 @@ def release(
     erased = {**erased, **{r.memory.id: r.memory.superseded_by for r in expired}}
     changed = [succession.released(record, erased) for record in stored.values()]
     written = _stamp(entry, space, changed, stored, set(), Caller(space.tenant, UPKEEP))
-    _note_erased(entry, space, expired, notes)
+    _note_erased(expired, notes)
     _write(entry, space, list(stored.values()), written, expired)
     return written, [record.key for record in expired]

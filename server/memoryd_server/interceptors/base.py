@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
 from functools import partial
 from typing import Any, Protocol, cast
 
 import grpc
 
 from memoryd_server import cores
+from memoryd_server.engine.feeds import Subscription
 from memoryd_server.interceptors import statuses
 from memoryd_server.interceptors.calls import Call, Method
 from memoryd_server.interceptors.rules import RULES
@@ -30,8 +30,11 @@ class Chain(grpc.ServerInterceptor):
     It would otherwise wait for a whole request, on a worker, before anyone's key is looked at.
     """
 
-    def __init__(self, interceptors: Sequence[Interceptor], health_workers: Executor) -> None:
+    def __init__(
+        self, interceptors: Sequence[Interceptor], workers: Executor, health_workers: Executor
+    ) -> None:
         self._interceptors = interceptors
+        self._workers = workers
         self._health_workers = health_workers
         self._wrapped: dict[str, Any] = {}
 
@@ -88,10 +91,7 @@ class Chain(grpc.ServerInterceptor):
 
         def stream(requests: Iterator[bytes], context: grpc.ServicerContext, send: Any) -> None:
             call = Call(method, requests, context, send)
-            with closing(cast(Generator[Any, None, None], proceed(call))) as responses:
-                for response in responses:
-                    call.send(response)
-            call.finish()
+            self._pump(call, cast(Generator[Any, None, None], proceed(call)))
 
         if not (method.streams_in or method.streams_out):
             return grpc.stream_unary_rpc_method_handler(answer, None, handler.response_serializer)
@@ -100,6 +100,22 @@ class Chain(grpc.ServerInterceptor):
         return grpc.stream_stream_rpc_method_handler(
             cast(Any, stream), None, handler.response_serializer
         )
+
+    def _pump(self, call: Call, responses: Generator[Any, None, None]) -> None:
+        """Sends until the stream ends, or until a watch sleeps. Another worker then goes on."""
+        try:
+            for response in responses:
+                if not isinstance(response, Subscription):
+                    call.send(response)
+                elif call.sleep(
+                    response, partial(self._workers.submit, self._pump, call, responses)
+                ):
+                    return
+        except BaseException:
+            responses.close()
+            call.context.cancel()
+            raise
+        call.finish()
 
 
 def _shape(handler: Any) -> str:

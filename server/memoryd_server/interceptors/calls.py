@@ -9,6 +9,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from memoryd_server import pacing
+from memoryd_server.engine.feeds import Resume, Subscription
 from memoryd_server.errors import Failure, invalid
 from memoryd_server.interceptors import statuses
 from memoryd_server.interceptors.rules import Rule
@@ -55,6 +56,8 @@ class Call:
     # Since when it has waited for its caller to send, and to read.
     receiving_since: float | None = None
     sending_since: float | None = None
+    # Whether it is a watch that has slept, and so cannot be counted on to check its own key.
+    sleeps = False
 
     def __init__(
         self,
@@ -117,6 +120,14 @@ class Call:
         self.sending_since = time.monotonic()
         self._send(response)
         self.sending_since = None
+
+    def sleep(self, subscription: Subscription, resume: Resume) -> bool:
+        """Says whether it now sleeps. The end of the call wakes it too."""
+        if not self.sleeps:
+            self.sleeps = True
+            if not self.context.add_callback(subscription.wake):
+                return False
+        return subscription.sleep(resume)
 
     def finish(self) -> None:
         """Sends a stream's status, unless that has been done."""

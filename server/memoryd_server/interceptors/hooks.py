@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from memoryd.v1 import error_pb2
+from memoryd_server.engine.feeds import Subscription
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
 from memoryd_server.interceptors.errors import failure_of
@@ -79,7 +80,7 @@ class _Operations:
         return operation
 
     def _answer(self, response: Any) -> None:
-        if not self._open:
+        if not self._open or isinstance(response, Subscription):
             return
         operation = self._open[0]
         self._tell(lambda hook: hook.sending(operation, response))

@@ -1,5 +1,6 @@
 """Ends the calls that are waiting for their callers and must not go on."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from memoryd.v1 import error_pb2
+from memoryd_server import pacing
 from memoryd_server.engine.keys import LEASE_SECONDS, Keyring
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
@@ -49,9 +51,18 @@ class Sentry:
     def _round(self) -> None:
         with suppress(Failure):
             self._keyring.refresh()
-        for call in list(self.open):
-            waits = call.receiving_since, call.sending_since
-            if any(waits) and (failure := self._objection(call, min(filter(None, waits)))):
+        # The watches of one key and tenant stand or fall together.
+        valid = set()
+        for call in pacing.paced(list(self.open)):
+            if waiting_since := call.receiving_since or call.sending_since:
+                failure = self._objection(call, min(waiting_since, call.sending_since or math.inf))
+            elif call.sleeps and (holder := (call.key.id, call.notes["tenant"])) not in valid:
+                failure = self._objection(call, math.inf)
+                if not failure and call.on_check:
+                    valid.add(holder)
+            else:
+                continue
+            if failure:
                 call.interrupt(failure)
 
     def _objection(self, call: Call, waiting_since: float) -> Failure | None:

@@ -13,15 +13,16 @@ from memoryd_server.errors import Failure
 from memoryd_server.interceptors.base import Proceed
 from memoryd_server.interceptors.calls import Call
 from memoryd_server.interceptors.rules import Lane
+from memoryd_server.model.keys import Role
 
 T = TypeVar("T")
 
-# For one tenant. Each open call holds a worker.
+# For one tenant. Each open call holds a worker, but for a watch that sleeps.
 _MOST_OPEN = {
     Lane.CALLS: limits.CALLS,
     Lane.STREAMS: limits.STREAMS,
     Lane.SEARCHES: limits.STREAMS,
-    Lane.WATCHES: limits.STREAMS,
+    Lane.WATCHES: limits.WATCHES,
     Lane.REFLECTIONS: limits.REFLECTIONS,
 }
 MOST_CALLS = limits.BUSY_TENANTS * sum(_MOST_OPEN.values())
@@ -36,9 +37,15 @@ class _Share:
         self._rate = rate
         # When its allowance of requests will be whole again. It holds a second's worth.
         self._rested_at = 0.0
-        quick, bulk = threading.Semaphore(concurrency), threading.Semaphore(concurrency // 4 or 1)
-        # A watch mostly sleeps, and takes no turn.
-        self.turns = {Lane.CALLS: quick, Lane.SEARCHES: quick, Lane.STREAMS: bulk}
+        quick, few = threading.Semaphore(concurrency), concurrency // 4 or 1
+        self.turns = {
+            Lane.CALLS: quick,
+            Lane.SEARCHES: quick,
+            Lane.STREAMS: threading.Semaphore(few),
+            Lane.WATCHES: threading.Semaphore(few),
+        }
+        # Writers wait for each other, which must not keep the tenant's readers out.
+        self.writers_turns = threading.Semaphore(concurrency)
 
     @property
     def unused(self) -> bool:
@@ -113,7 +120,10 @@ class Shares:
 
     def turns(self, proceed: Proceed, call: Call) -> Iterator[Any]:
         """Lies inside `admission`. No turn is held while the caller is waited for."""
-        turns = self._shares[call.caller.tenant].turns.get(_lane(call))
+        share, rule = self._shares[call.caller.tenant], call.method.rule
+        turns = share.turns.get(_lane(call))
+        if rule and rule.lane is Lane.CALLS and rule.role is not Role.read:
+            turns = share.writers_turns
         if turns and call.method.streams_in:
             attempt = call.attempt
             call.attempt = lambda work: attempt(partial(_in_turn, call, turns, work))

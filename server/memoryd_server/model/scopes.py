@@ -38,6 +38,11 @@ def digest(scope: str) -> int:
     return xxhash.xxh3_64_intdigest(scope.encode())
 
 
+def digests(scope: str) -> list[int]:
+    """Of the subtrees that hold the scope, but for the root."""
+    return list(map(digest, lineage(scope)))
+
+
 def prefix(scope: str) -> str:
     """What the prefixes of all scopes in this subtree, and of no other, start with."""
     return scope if scope == ROOT else scope + "/"

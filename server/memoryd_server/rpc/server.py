@@ -53,7 +53,7 @@ class Server:
         chain = interceptors.standard(settings, self.metrics, self._sentry, engine.keyring, hooks)
         self.grpc = grpc.server(
             self._workers,
-            interceptors=[Chain(chain, self._health_workers)],
+            interceptors=[Chain(chain, self._workers, self._health_workers)],
             options=[
                 # Otherwise a second server would silently take half of the calls.
                 ("grpc.so_reuseport", int(settings.workers > 1)),
@@ -121,7 +121,7 @@ class Server:
         """Refuses new calls, and lets open ones finish for a while."""
         self._health.enter_graceful_shutdown()
         stopped = self.grpc.stop(grace_seconds)
-        self.engine.ledger.bell.close()
+        self.engine.watches.close()
         stopped.wait()
         # Handlers outlive their calls, and must not find the store closed.
         for workers in (self._workers, self._read_ahead, self._health_workers):

@@ -18,6 +18,7 @@ from memoryd.v1 import usage_service_pb2 as usage
 from memoryd.v1.error_pb2 import Rejection
 from memoryd_server import pacing
 from memoryd_server.engine import Engine
+from memoryd_server.engine.feeds import Subscription
 from memoryd_server.errors import Failure
 from memoryd_server.interceptors.calls import Call
 from memoryd_server.metrics import Metrics
@@ -129,7 +130,9 @@ class HistoryService(Service):
     ) -> history.ListVersionsResponse:
         return self._engine.history.page(call.caller, request)
 
-    def Watch(self, request: history.WatchRequest, call: Call) -> Iterator[history.WatchResponse]:
+    def Watch(
+        self, request: history.WatchRequest, call: Call
+    ) -> Iterator[history.WatchResponse | Subscription]:
         return self._engine.watches.follow(call.caller, request)
 
 
