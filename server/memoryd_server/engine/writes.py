@@ -1,7 +1,7 @@
 """Upsert, Commit, Link, Unlink, Delete and Purge."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Generic, TypeVar, cast
@@ -15,7 +15,8 @@ from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
 from memoryd_server.engine import changes, edits, history, matches
 from memoryd_server.engine.embedding import Embedding
-from memoryd_server.engine.follower import Follower, Moved, changed_since
+from memoryd_server.engine.erasures import Erasure
+from memoryd_server.engine.follower import Follower, Moved
 from memoryd_server.engine.ledger import Claim, Entry, Ledger
 from memoryd_server.engine.likeness import Likeness, Peers
 from memoryd_server.engine.names import find_memory, find_space, space_name
@@ -25,12 +26,16 @@ from memoryd_server.errors import check_count, invalid
 from memoryd_server.model import times, vectors
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Record, Space
-from memoryd_server.ports.store import Reader, Store
+from memoryd_server.ports.store import Store
 
 Request = pb.UpsertRequest | pb.CommitRequest | LinkRequest | UnlinkRequest
 R = TypeVar("R", bound=Message)
 M = TypeVar("M", bound=Request)
 L = TypeVar("L", LinkResponse, UnlinkResponse)
+E = TypeVar("E", pb.DeleteResponse, pb.PurgeResponse)
+
+# So many are read in the transaction itself.
+_FEW_IDS = 64
 
 
 class Prepared(Generic[R]):
@@ -173,11 +178,25 @@ class Writes:
     def delete(self, caller: Caller, request: pb.DeleteRequest) -> pb.DeleteResponse:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         claim = Claim.of(caller, request, request.request_id)
+        ids = set(request.ids)
+
+        def chosen(records: Iterable[Record]) -> Iterator[Record]:
+            return (record for record in caller.own(records) if record.memory.id in ids)
+
+        if len(ids) > _FEW_IDS:
+            with self._store.read(caller.tenant) as reader:
+                if claim and (earlier := claim.answer(reader, pb.DeleteResponse)) is not None:
+                    return earlier
+                space = find_space(reader, request.space)
+            if space:
+                erasure = Erasure(space, chosen)
+                erasure.gather(self._store, list(ids), lambda r, space, some: r.by_ids(space, some))
+                return self._carry_out(caller, claim, pb.DeleteResponse, erasure)
 
         def work(entry: Entry) -> pb.DeleteResponse:
             count = 0
             if space := find_space(entry.writer, request.space):
-                found = caller.own(entry.writer.by_ids(space, list(set(request.ids))))
+                found = chosen(entry.writer.by_ids(space, list(ids)))
                 count = changes.erase(entry, space, sorted(record.key for record in found))
             return pb.DeleteResponse(deleted_count=count, revision=entry.revision)
 
@@ -192,30 +211,34 @@ class Writes:
             if claim and (earlier := claim.answer(reader, pb.PurgeResponse)) is not None:
                 return earlier
             space = find_space(reader, request.space)
-        keys: list[int] = []
-        if space:
-            with self._follower.select(space, selector.wide) as selection:
-                keys = selection.all()[0].tolist()
+            revision = reader.revision()
+        if space is None:
 
-        def doomed(reader: Reader) -> tuple[Space | None, list[int]]:
-            if space is None:
-                if reader.space(space_name(request.space)):
+            def nothing(entry: Entry) -> pb.PurgeResponse:
+                if entry.writer.space(space_name(request.space)):
                     raise Moved
-                return None, []
-            latest, changed = changed_since(reader, space, space.revision)
-            candidates = sorted({*keys, *changed})
-            return latest, [r.key for r in matches.passing(reader, latest, selector, candidates)]
+                return pb.PurgeResponse(revision=entry.revision)
 
-        def work(entry: Entry) -> pb.PurgeResponse:
-            latest, keys = doomed(entry.writer)
-            count = changes.erase(entry, latest, keys) if latest else 0
-            return pb.PurgeResponse(deleted_count=count, revision=entry.revision)
+            if request.dry_run:
+                return pb.PurgeResponse(revision=revision)
+            return self._ledger.once(caller, claim, pb.PurgeResponse, nothing)
 
+        with self._follower.select(space, selector.wide) as selection:
+            keys = sorted(selection.all()[0].tolist())
+        erasure = Erasure(space, partial(matches.checked, selector))
+        erasure.gather(self._store, keys, lambda reader, space, some: reader.by_keys(space, some))
         if not request.dry_run:
-            return self._ledger.once(caller, claim, pb.PurgeResponse, work)
+            return self._carry_out(caller, claim, pb.PurgeResponse, erasure)
         with self._store.read(caller.tenant) as reader:
-            count = len(doomed(reader)[1])
-            return pb.PurgeResponse(deleted_count=count, revision=reader.revision())
+            erasure.catch_up(reader)
+            return pb.PurgeResponse(deleted_count=len(erasure.doomed), revision=reader.revision())
+
+    def _carry_out(self, caller: Caller, claim: Claim | None, kind: type[E], erasure: Erasure) -> E:
+        def work(entry: Entry) -> E:
+            erasure.catch_up(entry.writer)
+            return kind(deleted_count=changes.purge(entry, erasure), revision=entry.revision)
+
+        return self._ledger.once(caller, claim, kind, work)
 
 
 def _copy(request: M) -> M:
