@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from benchmarks.corpus import FILTERS, WANTED_RECALL
 from benchmarks.figures import Figure, best
 from benchmarks.floor import BARE_CALL
+from benchmarks.soak.heavy import LOADS
 from benchmarks.systems import SYSTEMS, name_of
 from benchmarks.work.growth import SHAPES
 from benchmarks.work.reads import CALLS
@@ -80,6 +81,12 @@ TARGETS = [
         for load in ("vector", "text")
         for kind in ("vector", "text")
     ),
+    *(
+        Target(f"p99 quiet {kind}, {load}", within=10, base=f"quiet {kind}, idle")
+        for load in LOADS
+        for kind in ("search", "get")
+    ),
+    *(Target(f"longest quiet write, {load}", most=2) for load in LOADS),
 ]
 
 

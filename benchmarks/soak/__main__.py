@@ -4,9 +4,10 @@ from benchmarks.arena import Arena
 from benchmarks.options import Parser, corpus_of, count
 from benchmarks.report import reporting
 from benchmarks.servers import memoryd_server
-from benchmarks.soak import fairness, mixed
+from benchmarks.soak import fairness, mixed, neighbours
+from benchmarks.soak.heavy import LOADS
 
-_WORK = {"mixed": mixed.measure, "fairness": fairness.measure}
+_WORK = {"mixed": mixed.measure, "fairness": fairness.measure, "neighbours": neighbours.measure}
 
 
 def main() -> None:
@@ -16,8 +17,11 @@ def main() -> None:
     parser.add("--work", nargs="+", choices=_WORK, default=list(_WORK), help="what to run")
     parser.add("--minutes", type=float, default=10, help="of the mixed load")
     parser.add("--clients", type=count(), default=64, help="of the mixed load")
-    parser.add("--seconds", type=count(), default=20, help="of each import, for the fairness")
+    parser.add("--seconds", type=count(), default=20, help="of an import; half for a load")
+    parser.add("--loads", nargs="+", choices=LOADS, default=list(LOADS), help="the heavy calls")
+    parser.add("--scale", type=float, default=1, help="multiplies the heavy calls' sizes")
     options, flags = parser.parse_known_args()
+    options.flags = flags
     if options.minutes <= 0 or options.size < options.clients:
         parser.error("--minutes must be above 0, and --size at least --clients")
 

@@ -10,6 +10,9 @@ from benchmarks import derived
 from benchmarks.arena import Arena, in_turns
 from benchmarks.corpus import FILTERS, LIMIT, Corpus, ExactSearch, Rows, make_ids, unit
 from benchmarks.figures import RATE, Figure
+from benchmarks.servers import memoryd_server
+from benchmarks.soak import neighbours
+from benchmarks.soak.heavy import LOADS
 from benchmarks.targets import verdicts
 from benchmarks.work.searching import vector_series
 
@@ -86,3 +89,13 @@ def test_each_way_into_memoryd_can_be_measured(tmp_path):
             each.import_corpus("import")
         figures = in_turns(vector_series("search", contestants, share="50%"))
     assert [(each.calls, each.recall) for each in figures] == [(len(QUERIES), 1)] * 3
+
+
+def test_the_soak_judges_a_quiet_tenant_beside_each_heavy_call(tmp_path):
+    options = Namespace(folder=tmp_path, flags=[], loads=LOADS, scale=0.005, seconds=0.4)
+    with Arena(options, {}) as arena:
+        server = arena.enter_context(memoryd_server(arena.folder(), "--embedder=none"))
+        figures = list(neighbours.measure(arena, server, Corpus(MEMORIES, QUERIES, QUERIES)))
+    judged = {verdict.work for verdict in verdicts(figures)}
+    kinds = "p99 quiet search", "p99 quiet get", "longest quiet write"
+    assert judged == {f"{kind}, {load}" for kind in kinds for load in LOADS}
