@@ -170,7 +170,7 @@ def test_an_export_imports_to_identical_memories(memoryd, tenant):
     assert repr(json.loads(exported)) == repr(row)
     memoryd("import", "-", "--tenant", f"{tenant}-copy", input=exported)
     assert memoryd("export", "--with-vectors", "--tenant", f"{tenant}-copy").stdout == exported
-    assert "--with-vectors" in memoryd("export").stderr
+    assert memoryd("export").stdout == exported
 
 
 def test_computed_vectors_keep_their_origin_through_export_and_import(memoryd, client, tenant):

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memoryd import Filter
+from memoryd import Field, Filter
 from memoryd_server.cli.jsonl import to_plain, to_record
-from memoryd_server.cli.options import Target, WithVectors, shared_options
+from memoryd_server.cli.options import Target, shared_options
 from memoryd_server.cli.output import counted, note, print_json, print_records, print_result
 from memoryd_server.cli.progress import progress_bar
 from memoryd_server.cli.strands_file import print_strands_file
@@ -135,7 +135,9 @@ def import_files(
 def export(
     target: Target,
     selection: Filter | None,
-    with_vectors: WithVectors = False,
+    with_vectors: Annotated[
+        bool, typer.Option("--with-vectors", help="Include the computed vectors too.")
+    ] = False,
     format: Annotated[
         str, _option("--format", metavar="NAME", help="jsonl, or strands for Strands' own store.")
     ] = "jsonl",
@@ -148,15 +150,14 @@ def export(
         _require("--format", not with_vectors, "jsonl to hold vectors")
         print_strands_file(client.list(selection))
         return
-    if not with_vectors and any(
-        space.name == target.space and space.vector_size and not space.vector_model
-        for space in target.client.spaces()
-    ):
-        note("note: this space's vectors cannot be computed again; --with-vectors keeps them")
+    # Vectors that callers supplied cannot be computed again, so they always go along.
+    reads_vectors = with_vectors or bool(client.count(Field("vector_model").exists(False)))
     # Hashes, which take little room. An edge is of no use without both its memories.
     exported = set()
     with progress_bar("Exporting", in_bytes=False, wanted=not sys.stdout.isatty()) as progress:
-        for done, memory in enumerate(client.list(selection, with_vectors=with_vectors)):
+        for done, memory in enumerate(client.list(selection, with_vectors=reads_vectors)):
+            if memory.vector_model and not with_vectors:
+                memory.vector, memory.extra_vectors = None, []
             record = to_record(memory)
             for name in SERVER_FIELDS:
                 record.pop(name, None)
