@@ -2,6 +2,9 @@
 
 from dataclasses import asdict, dataclass, field, replace
 
+# The author of the versions that no caller wrote.
+UPKEEP = "memoryd upkeep"
+
 
 @dataclass(frozen=True)
 class Fields:
@@ -85,7 +88,8 @@ class Model:
         """Ends a transaction: each memory that it changed gets one version."""
         for entry in self.entries.values():
             if not entry.versions or entry.versions[-1].fields != entry.fields or entry.contested:
-                entry.versions.append(Version(entry.fields, user, revision))
+                author = user if self.covers(entry.fields.scope) else UPKEEP
+                entry.versions.append(Version(entry.fields, author, revision))
             entry.contested = False
 
     def put(self, id, fields):

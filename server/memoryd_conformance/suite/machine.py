@@ -29,7 +29,7 @@ from memoryd_conformance.api import (
     refused,
     towards,
 )
-from memoryd_conformance.model import Fields, Model, Refused, Version
+from memoryd_conformance.model import UPKEEP, Fields, Model, Refused, Version
 from memoryd_conformance.process import connect
 from memoryd_conformance.suite.agreement import (
     MARK,
@@ -78,7 +78,6 @@ _CHANGE = st.one_of(
     st.tuples(st.just("unlink"), _CHOICE),
     st.tuples(st.sampled_from(("forget", "recover", "delete")), _ID),
 )
-_UPKEEP = "memoryd upkeep"
 
 
 class _Machine(RuleBasedStateMachine):
@@ -210,7 +209,7 @@ class _Machine(RuleBasedStateMachine):
                     self._put_among(id, fields, by_text, given)
                 except Refused:
                     assert given == ""
-        self._seal("", response.revision)
+            self._seal("", response.revision)
 
     def _put_among(self, id, fields, by_text, given):
         """The contract leaves open which of several duplicates stands in."""
@@ -303,7 +302,7 @@ class _Machine(RuleBasedStateMachine):
     def _erased(self, doomed):
         for id in doomed:
             self.model.delete(id)
-        self._seal(_UPKEEP, self.api.revision())
+        self._seal(UPKEEP, self.api.revision())
 
     @rule(old=_CHOICE, new=_CHOICE, fields=_FIELDS)
     def merge(self, old, new, fields):
@@ -320,7 +319,7 @@ class _Machine(RuleBasedStateMachine):
             assert not merged.pinned
             assert kept.pinned or kept.importance >= merged.importance
             self.model.merge(merge.kept_id, merge.merged_id)
-        self._seal(_UPKEEP, revision)
+        self._seal(UPKEEP, revision)
         loose = [each for each in self.model.shown().values() if not (each.pinned or each.expires)]
         assert len(set(map(likeness, loose))) == len(loose)
 

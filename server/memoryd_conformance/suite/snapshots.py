@@ -205,3 +205,9 @@ def test_a_restore_without_replace_overwrites_no_policy(api, other):
     api.set_policy()
     api.restore(other.save())
     assert (api.spaces()[0].vector_size, api.policy()) == (3, other.policy())
+
+
+def test_a_snapshot_names_no_successor_that_it_leaves_out(api, other):
+    api.upsert(memory("old", superseded_by="expired"), memory("expired", expire_time=at(1)))
+    other.restore(api.save())
+    assert ids(other.search(vector=[1, 0])) == ["old"]

@@ -57,14 +57,18 @@ def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None)
     ending.update(r.memory.id for r in stored.values() if times.expired(r.memory, entry.now))
     stored.update((r.key, r) for r in succession.predecessors(writer, space, ending, entry.now))
     draft = Draft(plan, stored.values(), peers, entry.now)
-    records, plan.results = draft.records, draft.after
+    plan.results = draft.after
 
     notes = Notes()
-    gone = set(stored).difference(record.key for record in records)
+    gone = set(stored).difference(r.key for r in (*draft.after.values(), *draft.foreign.values()))
     removed = [stored[key] for key in sorted(gone)]
     _note_erased(removed, notes)
-    changed = [r for r in records if r is not stored.get(r.key)]
-    written = _stamp(entry, space, changed, stored, draft.contested, caller) if changed else []
+    written: list[Record] = []
+    # Another scope's user must not learn who erased a successor.
+    for author, left in ((caller, draft.after), (Caller(space.tenant, UPKEEP), draft.foreign)):
+        if changed := [r for r in left.values() if r is not stored.get(r.key)]:
+            written += _stamp(entry, space, changed, stored, draft.contested, author)
+    written.sort(key=attrgetter("key"))
     _write(entry, space, [stored[r.key] for r in written if r.key in stored], written, removed)
     _note_moved(written, stored, notes)
     _link(entry, space, draft, notes)

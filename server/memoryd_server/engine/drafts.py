@@ -31,7 +31,7 @@ class Draft:
         self._now = now
         self._before: dict[str, Record] = {}
         # Outside the caller's reach. No edit sees them.
-        self._foreign: dict[str, Record] = {}
+        self.foreign: dict[str, Record] = {}
         # By a successor's id. Some may have gone or changed since.
         self._predecessors: dict[str, set[str]] = defaultdict(set)
         expired, reach = {}, plan.caller.reach
@@ -40,10 +40,10 @@ class Draft:
             if times.expired(memory, now):
                 expired[memory.id] = memory.superseded_by
                 continue
-            (self._before if reach.covers(memory.scope) else self._foreign)[memory.id] = record
+            (self._before if reach.covers(memory.scope) else self.foreign)[memory.id] = record
             if memory.superseded_by:
                 self._predecessors[memory.superseded_by].add(memory.id)
-        # A new memory's key is still 0.
+        # One that has not changed is the stored record itself. A new memory's key is still 0.
         self.after = dict(self._before)
         # A write with an expected revision must move it on, or a rival could succeed too.
         self.contested = {edit.id for edit in plan.edits} if plan.always_writes else set()
@@ -64,11 +64,6 @@ class Draft:
             except Failure as failure:
                 plan.reject(edit.index, edit.id, failure)
         plan.edits = applied
-
-    @property
-    def records(self) -> list[Record]:
-        """All that are left. One that has not changed is the stored record itself."""
-        return [*self.after.values(), *self._foreign.values()]
 
     def key_of(self, memory_id: str) -> int:
         """Of an edge's end."""
@@ -114,7 +109,7 @@ class Draft:
         """Without an edit, the memory has the content and the vectors that it had."""
         if not self._plan.caller.reach.whole:
             self._plan.caller.check_scope(memory.scope)
-            if memory.id in self._foreign:
+            if memory.id in self.foreign:
                 raise not_allowed("the id is in use outside the key's scopes. Choose another.")
         record = Record(0, memory, edit.windows if edit else ())
         if old := self.after.get(memory.id):
@@ -141,7 +136,7 @@ class Draft:
     def _revert(self, edit: Edit, memory: Memory) -> None:
         if self.after.get(edit.id, Record(0, memory)).key != edit.reverted_key:
             raise no_such_memory(edit.id)
-        if memory.superseded_by not in self.after and memory.superseded_by not in self._foreign:
+        if memory.superseded_by not in self.after and memory.superseded_by not in self.foreign:
             memory.superseded_by = ""
         self._put(memory, edit)
 
@@ -151,7 +146,7 @@ class Draft:
                 continue
             if both is not twin:
                 self._put(both)
-            if edit.id not in self._foreign:
+            if edit.id not in self.foreign:
                 self._release({edit.id: twin.id})
             self._stand_ins[edit.id] = twin.id
             edit.id = twin.id
@@ -167,7 +162,7 @@ class Draft:
         """Passes on what these memories superseded. `erased` has each one's own successor."""
         for gone in erased:
             for id_ in self._predecessors.pop(gone, ()):
-                records = self._foreign if id_ in self._foreign else self.after
+                records = self.foreign if id_ in self.foreign else self.after
                 if (old := records.get(id_)) and old.memory.superseded_by == gone:
                     record = records[id_] = succession.released(old, erased)
                     if heir := record.memory.superseded_by:

@@ -1,7 +1,7 @@
 """Saves a tenant at one revision, and restores one in a single switch."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, count, takewhile
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from memoryd.v1 import snapshot_service_pb2 as pb
+from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.upkeep_service_pb2 import Policy
 from memoryd_server import limits
-from memoryd_server.engine import snapshot_file, watch_tokens
+from memoryd_server.engine import snapshot_file, succession, watch_tokens
 from memoryd_server.engine.graph import live_links
 from memoryd_server.engine.ledger import Ledger
 from memoryd_server.engine.prefill import Prefill
@@ -24,6 +25,7 @@ from memoryd_server.engine.staging import Staging, check_empty
 from memoryd_server.errors import Failure
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.callers import Caller
+from memoryd_server.model.records import Space
 from memoryd_server.ports.store import Reader, Store
 
 _CHUNK_BYTES = limits.MIB
@@ -37,9 +39,9 @@ def _blocks(caller: Caller, reader: Reader, now: int) -> Iterator[pb.SnapshotBlo
             policy=Policy.FromString(space.policy),
             unsettled=bool(space.unsettled),
         )
-        expired = {record.memory.id for record in reader.expired(space, now)}
+        expired = {r.memory.id: r.memory.superseded_by for r in reader.expired(space, now)}
         parts: dict[str, Iterable[Any]] = {
-            "memories": (record.memory for record in reader.by_arrival(space)),
+            "memories": _memories(reader, space, expired),
             "versions": (record.memory for record in reader.versions(space).all()),
             "feedback": reader.opinions(space).all(),
         }
@@ -55,6 +57,13 @@ def _blocks(caller: Caller, reader: Reader, now: int) -> Iterator[pb.SnapshotBlo
                 for chunk in takewhile(bool, map(partial(kept.chunk, number), count())):
                     caller.check()
                     yield pb.SnapshotBlock(chunk=chunk or b"")
+
+
+def _memories(reader: Reader, space: Space, expired: Mapping[str, str]) -> Iterator[Memory]:
+    """No sweep of the copy would release those that an expired memory supersedes."""
+    for record in reader.by_arrival(space):
+        is_orphan = expired and record.memory.superseded_by in expired
+        yield (succession.released(record, expired) if is_orphan else record).memory
 
 
 def _batched(field: str, items: Iterable[Any]) -> Iterator[pb.SnapshotBlock]:
