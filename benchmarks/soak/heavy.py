@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 import grpc
@@ -68,7 +69,7 @@ def _memories(count: int, size: int, **fields: Any) -> Iterator[Memory]:
         yield Memory(id=str(number), content=f"memory {number}", vector=vector, **fields)
 
 
-def _slow_readers(tenant: Tenant) -> Load:
+def _slow_readers(method: str, tenant: Tenant) -> Load:
     count = tenant.count(400)
     tenant.upsert(_memories(count, 8, metadata_json=f'{{"a": "{"x" * 10**6}"}}'), each=8)
     tenant.settle()
@@ -78,14 +79,13 @@ def _slow_readers(tenant: Tenant) -> Load:
         "Search": pb.SearchRequest(vector=[1] * 8, limit=count),
     }
 
-    def read(method: str) -> None:
-        for _ in tenant.call(method, requests[method]):
+    def read(_: int) -> None:
+        for _page in tenant.call(method, requests[method]):
             time.sleep(0.03)
 
     with ThreadPoolExecutor(_READERS) as pool:
-        for method in requests:
-            list(pool.map(read, [method] * _READERS))
-    yield f"{_READERS} readers get, and then search, {count:,} memories of 1 MB"
+        list(pool.map(read, range(_READERS)))
+    yield f"{_READERS} slow readers, each of {count:,} memories of 1 MB"
 
 
 def _deduplicated_commit(tenant: Tenant) -> Load:
@@ -165,7 +165,8 @@ def _date_ranges(tenant: Tenant) -> Load:
 
 
 LOADS: dict[str, Callable[[Tenant], Load]] = {
-    "readers": _slow_readers,
+    "gets": partial(_slow_readers, "Get"),
+    "searches": partial(_slow_readers, "Search"),
     "dedupe": _deduplicated_commit,
     "purge": _purge,
     "watches": _watches,
