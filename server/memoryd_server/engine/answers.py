@@ -7,11 +7,12 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar, cast
+from weakref import WeakValueDictionary
 
 from google.protobuf.message import Message
 
 from memoryd.v1 import error_pb2
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.engine.spool import spool
 from memoryd_server.errors import Failure
 from memoryd_server.model.callers import Caller
@@ -26,6 +27,7 @@ class Answers:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._held: Counter[str] = Counter()
+        self._turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         # An answer may be collected, and so counted, on a thread that holds it.
         self._lock = threading.RLock()
 
@@ -46,7 +48,7 @@ class Answers:
         file, own = None, 0
         with ExitStack() as stack:
             stack.callback(lambda: self._count(caller.tenant, -own))
-            for data in map(kind.SerializeToString, responses):
+            for data in self._in_turn(caller.tenant, map(kind.SerializeToString, responses)):
                 caller.check()
                 own += len(data)
                 held = self._count(caller.tenant, len(data))
@@ -65,6 +67,17 @@ class Answers:
                 file.seek(0)
             yield None
             yield from map(kind.FromString, chain(kept, map(file.read, spooled) if file else ()))
+
+    def _in_turn(self, tenant: str, parts: Iterator[bytes]) -> Iterator[bytes]:
+        """Making a part keeps the interpreter's lock busy, so a tenant makes one at a time."""
+        with self._lock:
+            turn = self._turns.setdefault(tenant, threading.Lock())
+        while True:
+            with pacing.holding(turn):
+                part = next(parts, None)
+            if part is None:
+                return
+            yield part
 
     def _count(self, tenant: str, size: int) -> int:
         with self._lock:

@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
-from memoryd_server import limits
+from memoryd_server import limits, pacing
 from memoryd_server.analysis import query
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.engine.follower import Follower, current
@@ -54,7 +54,9 @@ def _in_order(
         found, size = {}, 0
         for record in read(some):
             found[name_of(record)] = record
-            size += record.memory.ByteSize()
+            size += (own := record.memory.ByteSize())
+            if own > _CHECKED_BYTES:
+                pacing.give_way()
             if size > _SORTED_BYTES and len(found) < len(some):
                 count = len(found) // 2 or 1
                 break

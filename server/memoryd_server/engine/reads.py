@@ -23,6 +23,9 @@ from memoryd_server.model.records import Record, Space
 from memoryd_server.model.scopes import EVERYWHERE, Subtrees
 from memoryd_server.ports.store import Reader, Store
 
+# Copying a message holds up every other thread, so it is kept well under the limit.
+_MESSAGE_BYTES = limits.MIB
+
 
 def live_count(reader: Reader, space: Space, now: int, reach: Subtrees = EVERYWHERE) -> int:
     expired = sum(reach.covers(record.memory.scope) for record in reader.expired(space, now))
@@ -38,7 +41,7 @@ class Reads:
     def get(self, caller: Caller, request: pb.GetRequest) -> Iterator[pb.GetResponse]:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
         with self._store.read(caller.tenant) as reader:
-            batches = by_bytes(_wanted(caller, reader, request), Memory.ByteSize)
+            batches = by_bytes(_wanted(caller, reader, request), Memory.ByteSize, _MESSAGE_BYTES)
             pages = (pb.GetResponse(memories=batch) for batch in at_least_one(batches))
             return self._answers.hold(caller, pages)
 
