@@ -149,11 +149,27 @@ def test_a_flipped_bit_in_any_index_is_mended_with_nothing_lost(tmp_path, held):
     assert mended >= {"memories", "spaces", "tenants", "tallies", "versions", "edges", "changes"}
 
 
+def test_an_index_that_sqlite_cannot_even_drop_is_mended(tmp_path, held):
+    path = tmp_path / sqlite.FILE_NAME
+    [(page,)] = sql(tmp_path, "SELECT rootpage FROM sqlite_schema WHERE name = 'memory_id'")
+    file, start = bytearray(path.read_bytes()), (page - 1) * 8192
+    # The first entry's length, which now reaches past the page.
+    file[start + int.from_bytes(file[start + 8 : start + 10])] ^= 0x80
+    path.write_bytes(file)
+    with pytest.raises(sqlite3.DatabaseError):
+        sql(tmp_path, "REINDEX")
+    sequences = sql(tmp_path, "SELECT * FROM sqlite_sequence")
+    with serving(tmp_path) as (_, tenant):
+        assert everything(tenant()) == held
+    assert sql(tmp_path, "SELECT * FROM sqlite_sequence") == sequences
+    assert sql(tmp_path, "PRAGMA integrity_check") == [("ok",)]
+
+
 def test_a_large_stores_index_is_mended_while_it_is_served(tmp_path, held, monkeypatch, caplog):
     monkeypatch.setattr(sqlite, "_LARGEST_CHECKED_FIRST", 0)
     flip_last_bit(tmp_path, "memory_id", b"name7")
     with serving(tmp_path) as (server, tenant):
-        eventually(lambda: not server.engine.store._is_checking)
+        eventually(lambda: not server.engine.store._checker.is_checking)
         assert ids(tenant().get("name7")) == ["name7"]
         assert everything(tenant()) == held
     assert "damaged indexes were rebuilt" in caplog.text

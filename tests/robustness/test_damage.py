@@ -242,7 +242,7 @@ def test_a_large_store_is_checked_while_it_is_served(copy, monkeypatch):
     data = copy("stopped")
     run_sql(data / STORE, "DELETE FROM memories WHERE key & 255 = 7")
     with serving(data) as (server, tenant):
-        eventually(lambda: server.engine.store._is_damaged)
+        eventually(lambda: server.engine.store._checker.is_damaged)
         for call in (tenant().list, lambda: tenant().upsert(memory("a"))):
             with refused("STORAGE_CORRUPT", code="DATA_LOSS"):
                 call()

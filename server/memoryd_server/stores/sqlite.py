@@ -1,8 +1,6 @@
 """The SQLite store: one file, synced before each acknowledgement, and checked as it opens."""
 
-import math
 import shutil
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -15,16 +13,17 @@ import pysqlite3
 
 from memoryd.v1 import error_pb2
 from memoryd_server import limits, retries
-from memoryd_server.errors import Failure, SetupError, Unavailable
+from memoryd_server.errors import Failure, SetupError
 from memoryd_server.logs import log
 from memoryd_server.settings import Settings
-from memoryd_server.stores import bodies, sqlite_mark, sqlite_repair
+from memoryd_server.stores import sqlite_mark
 from memoryd_server.stores.rounds import Rounds
 from memoryd_server.stores.sqlite_base import BUSY_MS, PATIENCE_SECONDS, SqliteStore, translate
+from memoryd_server.stores.sqlite_checker import Checker, DamagedPages, damaged, mend
 from memoryd_server.stores.sqlite_inspection import COMMITS, Inspection
 from memoryd_server.stores.sqlite_pool import SqlitePool
 from memoryd_server.stores.sqlite_queue import WriterQueue
-from memoryd_server.stores.sqlite_rewrite import make_shrinkable
+from memoryd_server.stores.sqlite_rewrite import DRAFT_NAME, make_shrinkable
 from memoryd_server.stores.sqlite_sweeper import Sweeper
 from memoryd_server.stores.transaction import Transaction
 
@@ -35,10 +34,7 @@ _LARGEST_CHECKED_FIRST = 64 * limits.MIB
 _SCRUB_WAIT_MS = 100
 # At a time while it serves, and when it stops.
 _SWEEPING_SECONDS, _LAST_SWEEP_SECONDS = 0.1, 5
-# Between the checks that a statement's error sets off.
-_RECHECK_SECONDS = 60
 _PAGE_BYTES = 8192
-_DRAFT_NAME = "memoryd.new"
 _PRAGMAS = {
     "busy_timeout": BUSY_MS,
     "journal_mode": "wal",
@@ -87,20 +83,18 @@ class FileStore(_PooledStore):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._is_damaged = self._is_mending = self._is_closing = self._log_was_cut = False
-        self._checker: threading.Thread | None = None
-        # No statement's error sets off a check before the store is open.
-        self._recheck_at = math.inf
+        self._log_was_cut = False
         self._scrubs = Rounds(self._scrub)
         self._sweeper = Sweeper(path, self._changing, super().scrub)
         with ExitStack() as stack:
             self._inspection = stack.enter_context(closing(Inspection(path, BUSY_MS)))
             self._queue = stack.enter_context(closing(WriterQueue(path.parent)))
-            is_large = path.stat().st_size > _LARGEST_CHECKED_FIRST
-            self._refuse(self._first(self._inspection.quick_faults()))
+            self._checker = Checker(path, self._inspection)
+            is_small = path.stat().st_size <= _LARGEST_CHECKED_FIRST
+            self._checker.check_tables()
             self._check_nothing_lost()
-            if not is_large:
-                self._refuse(self._lasting_fault())
+            if is_small:
+                self._checker.check_pages()
             super().__init__(path)
             with self.connection(), suppress(peewee.DatabaseError):
                 # A killed server may have left a commit unsynced, which a retry would hear of.
@@ -108,50 +102,13 @@ class FileStore(_PooledStore):
             self.can_shrink = self._inspection.can_shrink()
             self._mark = stack.enter_context(closing(sqlite_mark.Mark(path.parent)))
             stack.pop_all()
-        self._recheck_at = 0
-        if is_large:
-            self._begin_check(is_first=True)
-
-    def _begin_check(self, is_first: bool) -> None:
-        self._checker = threading.Thread(target=self._check_pages, args=[is_first], daemon=True)
-        self._checker.start()
-
-    @property
-    def _is_checking(self) -> bool:
-        return bool((checker := self._checker) and checker.is_alive())
+        self._checker.serve(is_checked=is_small)
 
     def translate(self, error: Exception, committing: bool) -> Failure | None:
         failure = translate(error, committing)
-        is_corrupt = failure and failure.reason == error_pb2.ERROR_REASON_STORAGE_CORRUPT
-        if is_corrupt and time.monotonic() > self._recheck_at and not self._is_checking:
-            self._recheck_at = time.monotonic() + _RECHECK_SECONDS
-            self._begin_check(is_first=False)
+        if failure and failure.reason == error_pb2.ERROR_REASON_STORAGE_CORRUPT:
+            self._checker.suspect()
         return failure
-
-    def _first(self, faults: Iterator[str]) -> str | None:
-        try:
-            return next(faults, None)
-        except (pysqlite3.Error, UnicodeError) as error:
-            failure = translate(error, False)
-            if failure and failure.reason != error_pb2.ERROR_REASON_STORAGE_CORRUPT:
-                raise
-            return "it is not a database that SQLite can read"
-
-    def _refuse(self, fault: str | None) -> None:
-        if fault:
-            raise _damaged(self._path, fault)
-
-    def _lasting_fault(self) -> str | None:
-        """Reads every page. Damaged indexes are rebuilt, and calls are refused meanwhile."""
-        fault = self._first(self._inspection.page_faults())
-        if fault and not self._is_closing:
-            self._is_mending = True
-            with suppress(SetupError):
-                if tables := sqlite_repair.rebuild_indexes(self._path):
-                    log.warning("damaged indexes were rebuilt", tables=tables)
-                fault = self._first(self._inspection.page_faults()) if not tables else None
-            self._is_mending = False
-        return fault or self._first(self._inspection.row_faults())
 
     def _check_nothing_lost(self) -> None:
         # The mark is read first, as another worker may be writing.
@@ -163,26 +120,8 @@ class FileStore(_PooledStore):
                 f"serve it as it is, delete {sqlite_mark.NAME}."
             )
 
-    def _check_pages(self, is_first: bool) -> None:
-        """Damage that appears later fails only the calls that meet it."""
-        try:
-            fault = self._lasting_fault()
-        except pysqlite3.Error as error:
-            log.warning("store was not checked", cause=error.sqlite_errorname)
-            return
-        if self._is_closing:
-            return
-        self._is_damaged = is_first and bool(fault)
-        if fault:
-            log.error("store is damaged", error=str(_damaged(self._path, fault)))
-        else:
-            log.info("store checked")
-
     def connection(self) -> AbstractContextManager[Any]:
-        if self._is_damaged:
-            raise bodies.damaged()
-        if self._is_mending:
-            raise Unavailable("the store is rebuilding a damaged index")
+        self._checker.admit()
         return super().connection()
 
     def begin(self, connection: Any, statement: str, tenant: str) -> Transaction:
@@ -244,7 +183,7 @@ class FileStore(_PooledStore):
 
     def _sweep(self, work: Callable[[], None]) -> None:
         """Pages are written only once they have been checked. What fails is tried again later."""
-        if not (self._is_checking or self._is_damaged):
+        if not (self._checker.is_checking or self._checker.is_damaged):
             try:
                 work()
             except (Failure, OSError, pysqlite3.Error) as error:
@@ -252,10 +191,7 @@ class FileStore(_PooledStore):
 
     def close(self) -> None:
         self._sweep(partial(self._sweeper.finish, _LAST_SWEEP_SECONDS))
-        self._is_closing = True
-        while self._checker and self._checker.is_alive():
-            self._inspection.interrupt()
-            self._checker.join(0.01)
+        self._checker.close()
         self._inspection.close()
         super().close()
         self._queue.close()
@@ -270,13 +206,6 @@ def _log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def _damaged(path: Path, fault: str) -> SetupError:
-    return SetupError(
-        f"{path} is damaged: {fault}. Restore it from a backup, or start with an empty --data "
-        "folder and restore snapshots."
-    )
-
-
 def _create(path: Path) -> None:
     """The file gets its name only once it has its tables, so an empty one is always damage."""
     for trace in (_log_of(path), path.with_name(sqlite_mark.NAME)):
@@ -285,7 +214,7 @@ def _create(path: Path) -> None:
                 f"{path} is missing, yet {trace.name} shows that it was there. Restore it from "
                 "a backup, or start with an empty --data folder."
             )
-    draft = path.with_name(_DRAFT_NAME)
+    draft = path.with_name(DRAFT_NAME)
     for left in path.parent.glob(f"{draft.name}*"):
         left.unlink()
     # SQLite gives its other files this one's permissions.
@@ -308,12 +237,17 @@ def open_store(settings: Settings) -> FileStore:
             _create(path)
         if not path.stat().st_size:
             # SQLite would take it for a new database, and delete its log.
-            raise _damaged(path, "it is empty")
-        store = FileStore(path)
+            raise damaged(path, "it is empty")
+        try:
+            store = FileStore(path)
+        except DamagedPages:
+            if not mend(path):
+                raise
+            store = FileStore(path)
         if store.can_shrink:
             return store
         store.close()
-        make_shrinkable(path, path.with_name(_DRAFT_NAME))
+        make_shrinkable(path)
         return FileStore(path)
     except OSError as error:
         raise SetupError(f"cannot open {path}: {error.strerror}") from error

@@ -16,7 +16,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server.errors import Failure, SetupError
 from memoryd_server.model import scopes, times
 from memoryd_server.model.records import ARRIVAL_BITS
-from memoryd_server.stores import bodies, schema
+from memoryd_server.stores import bodies, schema, sqlite_rewrite
 from memoryd_server.stores.sqlite_base import PATIENCE_SECONDS, translate
 
 # The memory that a row is filed under.
@@ -54,22 +54,34 @@ def rebuild_indexes(path: Path) -> list[str]:
             if not all(_is_sound(reader, table) for table in tables):
                 raise refusal
             reader.rollback()
-            if tables:
-                # While the reader is open, closing this one leaves the write-ahead log alone.
-                with _connect(path, "rw") as writer:
-                    writer.executescript("PRAGMA secure_delete = on; PRAGMA synchronous = full")
-                    writer.execute("BEGIN IMMEDIATE")
-                    for table in tables:
-                        writer.execute(f'REINDEX main."{table}"')
-                    if not _passes(writer):
-                        raise refusal
-                    writer.execute("COMMIT")
-            return tables
+            # While the reader is open, closing another connection leaves the log alone.
+            is_mended = _reindex(path, tables) if tables else _passes(reader)
+        if not is_mended:
+            if not tables:
+                raise refusal
+            sqlite_rewrite.from_rows(path)
+        return tables
     except (pysqlite3.Error, UnicodeError) as error:
         failure = translate(error, False)
         if failure and failure.reason != bodies.damaged().reason:
             raise SetupError(f"cannot rebuild the indexes of {path}: {error}") from error
         raise refusal from error
+
+
+def _reindex(path: Path, tables: list[str]) -> bool:
+    with _connect(path, "rw") as writer:
+        writer.executescript("PRAGMA secure_delete = on; PRAGMA synchronous = full")
+        writer.execute("BEGIN IMMEDIATE")
+        try:
+            for table in tables:
+                writer.execute(f'REINDEX main."{table}"')
+        except pysqlite3.DatabaseError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+                raise
+            return False
+        if is_whole := _passes(writer):
+            writer.execute("COMMIT")
+        return is_whole
 
 
 def _connect(path: Path, mode: str) -> closing[Any]:

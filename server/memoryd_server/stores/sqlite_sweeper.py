@@ -99,7 +99,7 @@ class Sweeper:
     def _connect(self) -> AbstractContextManager[Any]:
         uri = f"{self._path.absolute().as_uri()}?mode=rw"
         connection = pysqlite3.connect(uri, uri=True)
-        connection.execute("PRAGMA checkpoint_fullfsync = on")
+        connection.executescript("PRAGMA synchronous = full; PRAGMA checkpoint_fullfsync = on")
         return closing(connection)
 
     def _surplus(self) -> int:
