@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from memoryd_server import adapters, factory
 from memoryd_server.embedders import open_embedder
-from memoryd_server.engine import reembedding
+from memoryd_server.engine import changes, reembedding
 from memoryd_server.engine.keys import Keys
+from memoryd_server.engine.ledger import Entry, Ledger
 from memoryd_server.errors import SetupError, explained
 from memoryd_server.ports.store import Store, Totals
 from memoryd_server.settings import Settings
-from memoryd_server.stores import migration, sqlite
+from memoryd_server.stores import migration, sqlite, sqlite_repair
+from memoryd_server.stores import repair as repairing
 from memoryd_server.stores.sql import SqlStore
 
 Progress = Callable[[int, int], None]
@@ -24,6 +27,38 @@ def migrate(source: Settings, target: Settings, progress: Progress) -> Totals:
         _check_whole(old)
         with _unused(target) as new:
             return migration.migrate(old, new, progress)
+
+
+def repair(settings: Settings, erase: bool, progress: Progress) -> Iterator[tuple[str, str]]:
+    """What became of each damaged thing, "mended", "erased" or "damaged", and its name."""
+    _check_exists(settings)
+    if _in_folder(settings):
+        for table in sqlite_repair.rebuild_indexes(settings.data / sqlite.FILE_NAME):
+            yield "mended", f"the indexes of the table {table}"
+    with _shared(settings) as store:
+        if not isinstance(store, SqlStore):
+            raise SetupError("only SQL stores can be repaired")
+        ledger = Ledger(store, None)
+        for damage in repairing.Repair(store, progress).run():
+            if damage.kind == "memory" and (damage.mended or erase):
+                ledger.write(damage.tenant, partial(_settle_memory, damage))
+            elif damage.kind == "key" and damage.mended:
+                store.write(damage.tenant, partial(repairing.announce_key, damage))
+            elif erase and not damage.mended:
+                store.write(damage.tenant, partial(repairing.erase, damage))
+            yield "mended" if damage.mended else "erased" if erase else "damaged", str(damage)
+        ledger.scrub()
+
+
+def _settle_memory(damage: repairing.Damage, entry: Entry) -> None:
+    """Logs its mending or its erasure, which indexes then follow."""
+    if space := entry.writer.space(damage.space):
+        for record in list(entry.writer.by_keys(space, [damage.row["key"]], salvage=True)):
+            if not record.damaged:
+                changes.adjust(entry, space, [record])
+                entry.writer.recount(space)
+            elif not damage.mended:
+                changes.erase(entry, space, [record.key])
 
 
 def reembed(

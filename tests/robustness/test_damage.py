@@ -194,7 +194,6 @@ def test_a_damaged_mark_or_half_made_store_stops_nothing(copy, originals, tmp_pa
     ("text", "read"),
     [
         (b"hay 77 ", lambda api: api.get("m77")),
-        (b"hay 77 ", lambda api: api.list()),
         (b"hay 77 ", lambda api: api.save()),
         (b"first words", lambda api: api.versions("a")),
         (b"well put", lambda api: api.feedback("a")),

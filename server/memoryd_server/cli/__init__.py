@@ -28,7 +28,7 @@ COMMANDS = {
     "keys": ("keys",),
     "tenants": ("tenants",),
     "mcp": ("mcp",),
-    "stores": ("migrate", "reembed"),
+    "stores": ("migrate", "reembed", "repair"),
 }
 _WITH_SUBCOMMANDS = ("artifacts", "keys", "snapshots", "spaces", "tenants")
 

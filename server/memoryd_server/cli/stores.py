@@ -1,7 +1,8 @@
-"""The commands `migrate` and `reembed`, which open the store themselves."""
+"""The commands `migrate`, `reembed` and `repair`, which open the store themselves."""
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 
 from memoryd_server.cli import serve
-from memoryd_server.cli.output import counted, printable
+from memoryd_server.cli.output import counted, note, print_line, printable
 from memoryd_server.cli.progress import progress_bar
 from memoryd_server.errors import SetupError
 from memoryd_server.settings import Settings
@@ -86,6 +87,30 @@ def reembed(
         print(printable(f"The space {space} has that model already."))
     else:
         print(printable(f"Moved {counted(count)}. Serve them with --embedder {embedder}."))
+
+
+@app.command()
+def repair(
+    erase: Annotated[
+        bool, typer.Option("--erase", help="Erase the rows that cannot be mended.")
+    ] = False,
+    store: serve.Store = Settings.store,
+    data: serve.Data = None,
+) -> None:
+    """Name the store's damaged rows, and mend those that can be mended. Servers may go on."""
+    from memoryd_server import maintenance
+
+    outcomes: Counter[str] = Counter()
+    settings = Settings(serve.data_folder(data), store=store)
+    with _progress("Checking") as progress:
+        for outcome, damage in maintenance.repair(settings, erase, progress):
+            outcomes[outcome] += 1
+            print_line(f"{outcome}: {damage}")
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(outcomes.items()))
+    print(f"{counts}." if outcomes else "No row is damaged.")
+    if outcomes["damaged"]:
+        note("error: damage remains. Restore a backup, or run this again with --erase.")
+        raise typer.Exit(1)
 
 
 @contextmanager

@@ -38,7 +38,8 @@ def _visible(
     now = time.time_ns()
     for stored in caller.attending(filter(None, found)):
         owner = stored.artifact.memory_id
-        if live_by_ids(caller, reader, space, [owner], now) if owner else caller.reach.whole:
+        owners = caller.own(reader.by_ids(space, [owner], salvage=True))
+        if any(not times.expired(r.memory, now) for r in owners) if owner else caller.reach.whole:
             yield stored
 
 

@@ -16,7 +16,7 @@ from memoryd_server.model import scopes, times, usage
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.edges import Link
 from memoryd_server.model.log import Move, Notes
-from memoryd_server.model.records import Record, Space
+from memoryd_server.model.records import Record, Space, sound
 
 # The author of the versions that no caller wrote.
 UPKEEP = "memoryd upkeep"
@@ -52,7 +52,11 @@ def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None)
     ids.update(edit.ids[-1] for edit in plan.edits if not edit.is_put)
     if peers:
         ids.update(peers.confirm(writer, entry.now))
-    stored = {record.key: record for record in caller.attending(writer.by_ids(space, list(ids)))}
+    named = caller.attending(writer.by_ids(space, list(ids), salvage=True))
+    stored = {record.key: record for record in named}
+    for record in stored.values():
+        if record.damaged:
+            _check_replaced(entry, space, plan, record)
     ending = {edit.id for edit in plan.edits if edit.is_delete}
     ending.update(r.memory.id for r in stored.values() if times.expired(r.memory, entry.now))
     stored.update((r.key, r) for r in succession.predecessors(writer, space, ending, entry.now))
@@ -76,6 +80,19 @@ def apply_to(entry: Entry, space: Space, plan: Plan, peers: Peers | None = None)
         entry.log(space, written, sorted(gone), notes if notes != Notes() else None)
 
 
+def _check_replaced(entry: Entry, space: Space, plan: Plan, damaged: Record) -> None:
+    """Only a put or a delete may name a damaged memory, as they keep nothing of it."""
+    memory = damaged.memory
+    first = next((edit for edit in plan.edits if memory.id in edit.ids), None)
+    if not (first and (first.is_put or first.is_delete)):
+        sound(damaged)
+        return
+    # Where the damage has hit its scope, a put must not be taken for a move.
+    lost_scope = memory.scope == scopes.ROOT or not entry.writer.count(space, memory.scope)
+    if lost_scope and first.memory is not None and plan.caller.reach.whole:
+        memory.scope = first.memory.scope
+
+
 def _write(
     entry: Entry,
     space: Space,
@@ -83,7 +100,9 @@ def _write(
     written: Sequence[Record],
     removed: Sequence[Record],
 ) -> None:
-    versions = [Record(record.key, as_written(record.memory)) for record in replaced]
+    versions = [
+        Record(record.key, as_written(record.memory)) for record in replaced if not record.damaged
+    ]
     entry.writer.versions(space).add(versions, entry.now)
     entry.writer.change(space, [*removed, *replaced], written)
 
@@ -180,7 +199,9 @@ def erase(entry: Entry, space: Space, keys: Sequence[int]) -> int:
     """Erases stored memories. Returns how many of them had not yet expired."""
     count, notes, erased = 0, Notes(), {}
     for start in range(0, len(keys), _ERASED_AT_ONCE):
-        records = list(entry.writer.by_keys(space, keys[start : start + _ERASED_AT_ONCE]))
+        records = list(
+            entry.writer.by_keys(space, keys[start : start + _ERASED_AT_ONCE], salvage=True)
+        )
         count += sum(not times.expired(record.memory, entry.now) for record in records)
         erased.update({record.memory.id: record.memory.superseded_by for record in records})
         _note_erased(records, notes)
@@ -197,6 +218,8 @@ def purge(entry: Entry, erasure: Erasure) -> int:
         space, keys = erasure.space, sorted(doomed)
         notes = Notes(erased=[each.note for each in doomed.values()])
         entry.writer.purge(space, keys, erasure.labels)
+        if erasure.met_damage:
+            entry.writer.recount(space)
         successors = {each.note[0]: each.superseded_by for each in doomed.values()}
         written, expired = release(entry, space, successors, notes)
         entry.log(space, written, [*keys, *expired], notes)

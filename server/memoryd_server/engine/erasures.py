@@ -34,6 +34,8 @@ class Erasure:
         self.space = space
         self.doomed: dict[int, Doomed] = {}
         self.labels: Counter[Label] = Counter()
+        # Whether any of the labels may be wrong.
+        self.met_damage = False
         self._chosen = chosen
         # The memories of one scope share these.
         self._digests, self._labels = cache(scopes.digests), cache(_labels)
@@ -57,12 +59,13 @@ class Erasure:
         latest, changed = changed_since(reader, self.space, self.space.revision)
         for key in self.doomed.keys() & changed:
             self.labels.subtract(self.doomed.pop(key).labels)
-        self._add(reader.by_keys(latest, changed))
+        self._add(reader.by_keys(latest, changed, salvage=True))
         self.space = latest
 
     def _add(self, records: Iterable[Record]) -> None:
         for record in self._chosen(records):
             memory = record.memory
+            self.met_damage |= record.damaged
             note = memory.id, self._digests(memory.scope)
             labels = self._labels(memory.scope, *memory.tags)
             self.doomed[record.key] = Doomed(

@@ -62,6 +62,8 @@ class Follower:
 
     Before a batch goes in, the index's horizon is shown to be in the batch's history, and is moved
     up to it. So one check of the horizon vouches for all that the index holds of a space.
+
+    A damaged memory is indexed as its stand-in, which no search finds and a purge does.
     """
 
     def __init__(self, store: Store, index: Index) -> None:
@@ -233,7 +235,7 @@ class Follower:
         while start < len(keys):
             some = keys[start : start + _BATCH_ROWS]
             with self._reading(space) as (reader, latest):
-                records = first_batch(reader.by_keys(latest, some))
+                records = first_batch(reader.by_keys(latest, some, salvage=True))
             if records:
                 some = some[: some.index(records[-1].key) + 1]
             removed = set(some).difference(record.key for record in records)
@@ -245,7 +247,7 @@ class Follower:
         done, start, report_at = 0, space.keys.start, time.monotonic() + _PROGRESS_SECONDS
         while start < space.next_key:
             with self._reading(space) as (reader, latest):
-                records = first_batch(reader.by_arrival(latest, start))
+                records = first_batch(reader.by_arrival(latest, start, salvage=True))
                 if time.monotonic() > report_at:
                     report_at = time.monotonic() + _PROGRESS_SECONDS
                     where = {"tenant": space.tenant, "space": space.name}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from memoryd_server.errors import invalid, quoted
+from memoryd_server.logs import log
 from memoryd_server.model import keys, scopes
 from memoryd_server.model.keys import Key, Role
 from memoryd_server.model.memories import check_name
@@ -145,6 +146,10 @@ class Keyring:
         if changed:
             position, grants = changed[-1][0], dict(grants)
         for _, key in changed:
+            if not key.digest:
+                log.error("key is damaged", id=key.id)
+                grants = {digest: each for digest, each in grants.items() if each.key.id != key.id}
+                continue
             grants[key.digest] = Grant(key, Subtrees(key.scopes or [scopes.ROOT]))
             if key.revoke_time:
                 del grants[key.digest]

@@ -110,7 +110,8 @@ class Entry:
         if successor := self.writer.space_by_number(space.successor):
             for start in range(0, len(keys), _WITHDRAWN_AT_ONCE):
                 copies = space.keys_in(successor, keys[start : start + _WITHDRAWN_AT_ONCE])
-                self.writer.change(successor, list(self.writer.by_keys(successor, copies)), ())
+                stored = self.writer.by_keys(successor, copies, salvage=True)
+                self.writer.change(successor, list(stored), ())
 
     def retire(self, space: Space) -> None:
         """Hides a space at once. It is erased after the transaction, in short ones."""

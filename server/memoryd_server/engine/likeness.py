@@ -114,7 +114,7 @@ class Peers:
         unsaid = {e.ids[-1] for e in edits if e.windows and (e.paths or e.inherits_scope)}
         if self.space and unsaid:
             with self._store.read(self.space.tenant) as reader:
-                records = self._caller.own(reader.by_ids(self.space, list(unsaid)))
+                records = self._caller.own(reader.by_ids(self.space, list(unsaid), salvage=True))
                 scopes = {record.memory.id: record.memory.scope for record in records}
         for edit in edits:
             if edit.memory is None:

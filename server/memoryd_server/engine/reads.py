@@ -65,7 +65,7 @@ class Reads:
             unchanged = ~np.isin(keys, changed)
             keys, created = keys[unchanged], created[unchanged]
             outermost = {*keys[[created.argmin(), created.argmax()]].tolist()} if len(keys) else ()
-            known = _created(reader.by_keys(space, sorted(outermost)))
+            known = _created(reader.by_keys(space, sorted(outermost), salvage=True))
             return _summary(len(keys) + len(recent), known + recent)
 
 

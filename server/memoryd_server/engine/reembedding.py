@@ -19,7 +19,7 @@ from memoryd_server.engine.names import find_space
 from memoryd_server.errors import Failure, SetupError, quoted
 from memoryd_server.model import memories, times, vectors
 from memoryd_server.model.batches import by_bytes
-from memoryd_server.model.records import Record, Shape, Space, new_stamp
+from memoryd_server.model.records import Record, Shape, Space, new_stamp, sound
 from memoryd_server.ports.embedder import Embedder
 from memoryd_server.ports.store import Reader, Store, Writer
 
@@ -174,7 +174,8 @@ def _uncopied(
     copies = (key for key, _ in reader.places(successor, space.keys_in(successor, keys)))
     rest = sorted(set(keys).difference(successor.keys_in(space, copies)))
     now = time.time_ns()
-    return (r for r in reader.by_keys(space, rest) if not times.expired(r.memory, now))
+    stored = reader.by_keys(space, rest, salvage=True)
+    return (sound(r) for r in stored if not times.expired(r.memory, now))
 
 
 def _fill(space: Space, batch: Sequence[Record], writer: Writer) -> None:

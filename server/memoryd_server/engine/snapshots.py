@@ -25,7 +25,7 @@ from memoryd_server.engine.staging import Staging, check_empty
 from memoryd_server.errors import Failure
 from memoryd_server.model.batches import by_bytes
 from memoryd_server.model.callers import Caller
-from memoryd_server.model.records import Space
+from memoryd_server.model.records import Space, sound
 from memoryd_server.ports.store import Reader, Store
 
 _CHUNK_BYTES = limits.MIB
@@ -61,7 +61,7 @@ def _blocks(caller: Caller, reader: Reader, now: int) -> Iterator[pb.SnapshotBlo
 
 def _memories(reader: Reader, space: Space, expired: Mapping[str, str]) -> Iterator[Memory]:
     """No sweep of the copy would release those that an expired memory supersedes."""
-    for record in reader.by_arrival(space):
+    for record in map(sound, reader.by_arrival(space, salvage=True)):
         is_orphan = expired and record.memory.superseded_by in expired
         yield (succession.released(record, expired) if is_orphan else record).memory
 

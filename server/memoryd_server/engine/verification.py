@@ -38,7 +38,7 @@ class Verification:
         while True:
             caller.check()
             with self._store.read(space.tenant) as reader:
-                records = reader.by_arrival(current(reader, space), start)
+                records = reader.by_arrival(current(reader, space), start, salvage=True)
                 batch = first_batch(records, _COMPARED_AT_ONCE)
             if not batch:
                 break

@@ -173,7 +173,7 @@ class Writes:
         if not (space and ids):
             return []
         with self._store.read(space.tenant) as reader:
-            return list(reader.by_ids(space, ids))
+            return list(reader.by_ids(space, ids, salvage=True))
 
     def delete(self, caller: Caller, request: pb.DeleteRequest) -> pb.DeleteResponse:
         check_count("ids", len(request.ids), limits.BATCH_ITEMS)
@@ -190,13 +190,15 @@ class Writes:
                 space = find_space(reader, request.space)
             if space:
                 erasure = Erasure(space, chosen)
-                erasure.gather(self._store, list(ids), lambda r, space, some: r.by_ids(space, some))
+                erasure.gather(
+                    self._store, list(ids), lambda r, *asked: r.by_ids(*asked, salvage=True)
+                )
                 return self._carry_out(caller, claim, pb.DeleteResponse, erasure)
 
         def work(entry: Entry) -> pb.DeleteResponse:
             count = 0
             if space := find_space(entry.writer, request.space):
-                found = chosen(entry.writer.by_ids(space, list(ids)))
+                found = chosen(entry.writer.by_ids(space, list(ids), salvage=True))
                 count = changes.erase(entry, space, sorted(record.key for record in found))
             return pb.DeleteResponse(deleted_count=count, revision=entry.revision)
 
@@ -226,7 +228,7 @@ class Writes:
         with self._follower.select(space, selector.wide) as selection:
             keys = sorted(selection.all()[0].tolist())
         erasure = Erasure(space, partial(matches.checked, selector))
-        erasure.gather(self._store, keys, lambda reader, space, some: reader.by_keys(space, some))
+        erasure.gather(self._store, keys, lambda r, *asked: r.by_keys(*asked, salvage=True))
         if not request.dry_run:
             return self._carry_out(caller, claim, pb.PurgeResponse, erasure)
         with self._store.read(caller.tenant) as reader:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from memoryd.v1 import error_pb2
 from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.errors import Failure, quoted
 from memoryd_server.model.vectors import Floats
 
 DEFAULT_SPACE = "default"
@@ -117,3 +119,17 @@ class Record(msgspec.Struct, gc=False):
     memory: Memory
     # The memory's vectors, if a write has already had to make arrays of them.
     windows: Sequence[Floats] = ()
+    # Its row fails its checksum. The memory is then a stand-in, without content or vectors: fit to
+    # be counted, erased or replaced, and never to be returned or written.
+    damaged: bool = False
+
+
+def sound(record: Record) -> Record:
+    """For work that must fail, and say why, if it cannot have the memory itself."""
+    if record.damaged:
+        raise Failure(
+            error_pb2.ERROR_REASON_STORAGE_CORRUPT,
+            f"the memory {quoted(record.memory.id)} is damaged. Run `memoryd repair`, or delete "
+            "or overwrite it.",
+        )
+    return record

@@ -100,7 +100,10 @@ class Keys(Protocol):
     """The API keys of all tenants. They are read and written as the tenant `NO_TENANT`."""
 
     def changed_from(self, revision: int) -> list[tuple[Position, Key]]:
-        """Those whose last change was at this revision or later, each after it, in its order."""
+        """Those whose last change was at this revision or later, each after it, in its order.
+
+        A damaged one comes as revoked, and without a digest.
+        """
 
     def put(self, key: Key, revision: int) -> None:
         """Replaces the one with its id, under a new stamp."""

@@ -43,7 +43,8 @@ class Totals(NamedTuple):
 class Reader(Protocol):
     """One tenant at one revision. Iterators are lazy, and end with the transaction.
 
-    Expired memories are returned like any other.
+    Expired memories are returned like any other. A damaged one is logged and left out, but
+    `by_ids` fails on it. With `salvage`, and from `expired`, it comes as a `Record.damaged`.
     """
 
     def revision(self) -> int: ...
@@ -64,16 +65,18 @@ class Reader(Protocol):
 
     def unnamed_spaces(self) -> list[Space]: ...
 
-    def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
+    def by_ids(self, space: Space, ids: Sequence[str], salvage: bool = False) -> Iterator[Record]:
         """In any order. The ids are distinct."""
 
     def superseded_by(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
         """The memories that one of these supersedes, in any order. The ids are distinct."""
 
-    def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
+    def by_keys(self, space: Space, keys: Sequence[int], salvage: bool = False) -> Iterator[Record]:
         """In order of key, if that is how they are given. The keys are distinct."""
 
-    def by_arrival(self, space: Space, first_key: int = 0) -> Iterator[Record]: ...
+    def by_arrival(
+        self, space: Space, first_key: int = 0, salvage: bool = False
+    ) -> Iterator[Record]: ...
 
     def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
         """In the order of List."""
@@ -148,6 +151,9 @@ class Writer(Reader, Protocol):
 
         No read finds them afterwards, but their ids are free only in a later transaction.
         """
+
+    def recount(self, space: Space) -> None:
+        """Counts scopes and tags anew, since a damaged memory may not show those that it had."""
 
     def log(
         self, space: Space, revision: int, keys: Sequence[int], now: int, notes: Notes | None

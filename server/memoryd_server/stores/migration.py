@@ -50,26 +50,26 @@ def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Totals:
     """The target gets an identity of its own, last of all: no index of the source fits it."""
     source.finish_purges()
     with source.read(""):
-        empty = not _count(source, schema.Tenant)
+        empty = not row_count(source, schema.Tenant)
     if empty:
         raise SetupError(f"{source.description} is empty. Check --store and --data.")
     _clear(target)
     checksums = {table: _Checksum() for table in _TABLES}
     with source.read(""):
-        meter = _Meter(2 * sum(_count(source, table) for table in _TABLES), progress)
+        meter = Meter(2 * sum(row_count(source, table) for table in _TABLES), progress)
         for table, checksum in checksums.items():
-            _insert(target, table, meter.passing(checksum.adding(_rows(source, table))))
+            _insert(target, table, meter.passing(checksum.adding(all_rows(source, table))))
 
     with target.read(""):
         for table, checksum in checksums.items():
-            if not checksum.describes(meter.passing(_rows(target, table))):
+            if not checksum.describes(meter.passing(all_rows(target, table))):
                 raise SetupError(
                     f"the table {table._meta.table_name} did not read back from "
                     f"{target.description} as it was written. The copy will not be served."
                 )
     source.check_unused()
     with source.read(""):
-        if not all(checksums[table].describes(_rows(source, table)) for table in _WITNESSES):
+        if not all(checksums[table].describes(all_rows(source, table)) for table in _WITNESSES):
             raise SetupError(
                 f"{source.description} was written to during the copy. Stop whatever uses it, "
                 "and run this again."
@@ -81,7 +81,7 @@ def migrate(source: SqlStore, target: SqlStore, progress: Progress) -> Totals:
     return target.totals()
 
 
-class _Meter:
+class Meter:
     def __init__(self, total: int, progress: Progress) -> None:
         self._done, self._total, self._progress = 0, total, progress
 
@@ -96,19 +96,19 @@ class _Meter:
 def _clear(target: SqlStore) -> None:
     """An interrupted run starts again, since the source may have been served meanwhile."""
     with target.transaction(target.begin_write):
-        if not target.half_copied and _count(target, schema.Tenant):
+        if not target.half_copied and row_count(target, schema.Tenant):
             raise SetupError(f"{target.description} holds data. Migrate to an empty store.")
         target.compiler.run(sql.erase_setting, [schema.IDENTITY])
         for table in _TABLES:
             target.compiler.run(lambda table=table: table.delete(), ())
 
 
-def _count(store: SqlStore, table: Table) -> int:
+def row_count(store: SqlStore, table: Table) -> int:
     rows = store.compiler.run(lambda: table.select(fn.COUNT(SQL("*"))), ()).fetchall()
     return int(rows[0][0])
 
 
-def _rows(store: SqlStore, table: Table) -> Iterator[Row]:
+def all_rows(store: SqlStore, table: Table) -> Iterator[Row]:
     """In order of primary key, which is the same in every database."""
     names = table._meta.sorted_field_names
     places = [names.index(field.name) for field in table._meta.get_primary_keys()]

@@ -151,6 +151,17 @@ class SqlStore(ABC):
         with self.read(""):
             return list(self.compiler.run(statement, arguments))
 
+    def _spaces(self, statement: sql.Statement, *arguments: Any) -> list[Space]:
+        """Of all tenants, so one whose policy is damaged is left out."""
+        spaces = []
+        for row in self._all(statement, *arguments):
+            try:
+                spaces.append(space_of(row))
+            except Failure:
+                tenant, name = row[1], row[2] or b""
+                log.error("policy is damaged", tenant=tenant.decode(), space=name.decode())
+        return spaces
+
     def tenants(self, after: str, limit: int) -> list[str]:
         return [name.decode() for (name,) in self._all(sql.tenants, after.encode(), limit)]
 
@@ -165,16 +176,16 @@ class SqlStore(ABC):
         return Totals(*(int(number or 0) for number in row))
 
     def spaces(self) -> list[Space]:
-        return list(map(space_of, self._all(sql.all_spaces)))
+        return self._spaces(sql.all_spaces)
 
     def spaces_with_expired(self, now: int) -> list[Space]:
-        return list(map(space_of, self._all(sql.spaces_with_expired, now)))
+        return self._spaces(sql.spaces_with_expired, now)
 
     def spaces_changed_since(self, time: int) -> list[Space]:
-        return list(map(space_of, self._all(sql.spaces_changed_since, time)))
+        return self._spaces(sql.spaces_changed_since, time)
 
     def spaces_to_erase(self, now: int) -> list[Space]:
-        return list(map(space_of, self._all(sql.spaces_to_erase, now)))
+        return self._spaces(sql.spaces_to_erase, now)
 
     def space_positions(self) -> dict[int, Position]:
         return {number: Position(*rest) for number, *rest in self._all(sql.space_positions)}
@@ -186,7 +197,7 @@ class SqlStore(ABC):
         def trim(space: Space, writer: Writer) -> int:
             return writer.versions(space).trim(before)
 
-        spaces = map(space_of, self._all(sql.spaces_with_old_versions, before, _TRIMMED_AT_ONCE))
+        spaces = self._spaces(sql.spaces_with_old_versions, before, _TRIMMED_AT_ONCE)
         return sum(self.write(space.tenant, partial(trim, space)) for space in spaces)
 
     def compact(self) -> None:  # noqa: B027

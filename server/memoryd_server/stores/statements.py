@@ -189,6 +189,10 @@ def by_keys(*keys: Any) -> Any:
     return Memory.select(*_RECORD).where(Memory.key.in_(keys)).order_by(Memory.key)
 
 
+def remains(key: Any) -> Any:
+    return Memory.select(Memory.id, Memory.age, Memory.expires).where(Memory.key == key)
+
+
 def places(*keys: Any) -> Any:
     return Memory.select(Memory.key, Memory.age, Memory.id).where(Memory.key.in_(keys))
 

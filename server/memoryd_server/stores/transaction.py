@@ -8,20 +8,25 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from peewee import chunked
 
 from memoryd.v1.memory_pb2 import Memory
 from memoryd.v1.memory_service_pb2 import LIST_ORDER_ACCESS_TIME, LIST_ORDER_IMPORTANCE, ListOrder
 from memoryd_server import pacing
+from memoryd_server.errors import Failure
+from memoryd_server.logs import log
 from memoryd_server.model import scopes, threads, times, usage
 from memoryd_server.model.log import LogEntry, Notes
-from memoryd_server.model.records import Label, Position, Record, Shape, Space, new_stamp
+from memoryd_server.model.records import Label, Position, Record, Shape, Space, new_stamp, sound
 from memoryd_server.ports.store import Place, Receipt
 from memoryd_server.stores import annexes, bodies, weights
 from memoryd_server.stores import statements as sql
 from memoryd_server.stores.cursors import Cursors, total
+from memoryd_server.stores.salvage import stand_in
 
 _MOST_SPOTS = 16
 _ERASED_AT_ONCE = 5000
+_COUNTED_AT_ONCE = 64
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _NO_TAG = b""
 _NUMBER = struct.Struct(">I")
@@ -67,6 +72,14 @@ def _ranks(space: Space, record: Record) -> tuple[bytes | None, ...]:
     )
 
 
+def _labels(records: Sequence[Record]) -> Counter[Label]:
+    found = [(record.memory.scope, "") for record in records]
+    for record in records:
+        if tags := record.memory.tags:
+            found += product([record.memory.scope], set(tags))
+    return Counter(found)
+
+
 def _subtree(scope: str) -> tuple[bytes, bytes]:
     start = scopes.prefix(scope).encode()
     # "0" follows "/".
@@ -74,13 +87,29 @@ def _subtree(scope: str) -> tuple[bytes, bytes]:
 
 
 class Transaction(Cursors):
-    def _records(self, space: Space, rows: Iterable[Any]) -> Iterator[Record]:
+    def _records(
+        self, space: Space, rows: Iterable[Any], salvage: bool = False
+    ) -> Iterator[Record]:
         for row in rows:
             body = row[1] or self.one(sql.body, row[0])[0]
-            memory = Memory.FromString(bodies.unseal(body))
+            try:
+                memory = Memory.FromString(bodies.unseal(body))
+            except Failure:
+                record = self._stand_in(space, row[0], body)
+                if salvage:
+                    yield record
+                continue
             if space.restored_revision and not memory.revision:
                 memory.revision = space.restored_revision
             yield Record(row[0], memory)
+
+    def _stand_in(self, space: Space, key: int, body: object) -> Record:
+        name, age, expires = self.one(sql.remains, key)
+        memory = stand_in(name[_NUMBER.size :].decode(errors="replace"), body, -age, expires)
+        # What overwrites it takes the damaged version's number, so that the history has no gap.
+        memory.version = self.versions(space).last_number(key)
+        log.error("memory is damaged", tenant=space.tenant, space=space.name, id=memory.id)
+        return Record(key, memory, damaged=True)
 
     def revision(self) -> int:
         row = self.one(sql.tenant, self._digest)
@@ -110,29 +139,29 @@ class Transaction(Cursors):
     def unnamed_spaces(self) -> list[Space]:
         return list(map(space_of, self.run(sql.unnamed_spaces, self._tenant).fetchall()))
 
-    def by_ids(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
-        return self._by_names(sql.by_ids, space, ids)
+    def by_ids(self, space: Space, ids: Sequence[str], salvage: bool = False) -> Iterator[Record]:
+        records = self._records(space, self._named(sql.by_ids, space, ids), salvage=True)
+        return records if salvage else map(sound, records)
 
     def superseded_by(self, space: Space, ids: Sequence[str]) -> Iterator[Record]:
-        return self._by_names(sql.superseded_by, space, ids)
+        return self._records(space, self._named(sql.superseded_by, space, ids))
 
-    def _by_names(
-        self, statement: sql.Statement, space: Space, ids: Sequence[str]
-    ) -> Iterator[Record]:
+    def _named(self, statement: sql.Statement, space: Space, ids: Sequence[str]) -> Iterator[Any]:
         prefix = _NUMBER.pack(space.number)
-        rows = self.rows_among(statement, [prefix + id_.encode() for id_ in ids])
-        return self._records(space, rows)
+        return self.rows_among(statement, [prefix + id_.encode() for id_ in ids])
 
-    def by_keys(self, space: Space, keys: Sequence[int]) -> Iterator[Record]:
+    def by_keys(self, space: Space, keys: Sequence[int], salvage: bool = False) -> Iterator[Record]:
         # Whatever an index proposes, nothing of another space is read.
         own = space.keys
-        return self._records(space, self.rows_among(sql.by_keys, [k for k in keys if k in own]))
+        rows = self.rows_among(sql.by_keys, [k for k in keys if k in own])
+        return self._records(space, rows, salvage)
 
-    def by_arrival(self, space: Space, first_key: int = 0) -> Iterator[Record]:
+    def by_arrival(
+        self, space: Space, first_key: int = 0, salvage: bool = False
+    ) -> Iterator[Record]:
         after = max(first_key, space.keys.start) - 1
-        return self._records(
-            space, self.pages(sql.by_arrival, [space.keys.stop], [after], slice(1))
-        )
+        rows = self.pages(sql.by_arrival, [space.keys.stop], [after], slice(1))
+        return self._records(space, rows, salvage)
 
     def newest(self, space: Space, after: Place | None = None) -> Iterator[Record]:
         prefix = _NUMBER.pack(space.number)
@@ -179,7 +208,7 @@ class Transaction(Cursors):
 
     def expired(self, space: Space, now: int) -> Iterator[Record]:
         rows = self.pages(sql.expired, [space.number, now], (_LOWEST, b""), slice(2, 4))
-        return self._records(space, rows)
+        return self._records(space, rows, salvage=True)
 
     def count(self, space: Space, scope: str = scopes.ROOT) -> int:
         return total(self.run(sql.count, space.number, _NO_TAG, *_subtree(scope)))
@@ -272,6 +301,15 @@ class Transaction(Cursors):
         ]
         self.insert(sql.put_memories, rows)
         self.grow(weights.of(row[-2] for row in rows) - freed + self._tally(space, old, new))
+        if any(record.damaged for record in old):
+            self.recount(space)
+
+    def recount(self, space: Space) -> None:
+        counts: Counter[Label] = Counter()
+        for batch in chunked(self.by_arrival(space, salvage=True), _COUNTED_AT_ONCE):
+            counts.update(_labels(batch))
+        self.shrink(sql.erase_tallies, space.number)
+        self.grow(self._add_to_tallies(space, counts))
 
     def _erase(self, space: Space, keys: Sequence[int]) -> None:
         self.run_among(sql.erase_memories, keys)
@@ -286,15 +324,8 @@ class Transaction(Cursors):
         self._erase(space, keys)
 
     def _tally(self, space: Space, old: Sequence[Record], new: Sequence[Record]) -> int:
-        def labels(records: Sequence[Record]) -> Counter[Label]:
-            found = [(record.memory.scope, "") for record in records]
-            for record in records:
-                if tags := record.memory.tags:
-                    found += product([record.memory.scope], set(tags))
-            return Counter(found)
-
-        gains = labels(new)
-        gains.subtract(labels(old))
+        gains = _labels(new)
+        gains.subtract(_labels(old))
         return self._add_to_tallies(space, gains)
 
     def _add_to_tallies(self, space: Space, gains: Mapping[Label, int]) -> int:

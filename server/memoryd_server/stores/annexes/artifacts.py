@@ -11,6 +11,7 @@ from memoryd.v1.artifact_service_pb2 import Artifact
 from memoryd_server.ports.annexes import Stored
 from memoryd_server.stores import bodies, weights
 from memoryd_server.stores.annexes.base import ZERO, Annex, insert_into
+from memoryd_server.stores.cursors import Cursors
 from memoryd_server.stores.schema import Blob, Chunk
 from memoryd_server.stores.statements import Statement
 
@@ -63,6 +64,11 @@ def _chunk(number: Any, position: Any) -> Any:
     return Chunk.select(Chunk.data).where(Chunk.blob == number, Chunk.position == position)
 
 
+def read_chunk(cursors: Cursors, number: int, position: int) -> bytes | None:
+    row = cursors.one(_chunk, number, position)
+    return row[0] if row else None
+
+
 @cache
 def _blobs_by(owner: str) -> Statement:
     return lambda value, start, after, limit: (
@@ -110,8 +116,7 @@ class Artifacts(Annex):
         return Stored(row[0], bodies.unpack(Artifact, row[1])) if row else None
 
     def chunk(self, number: int, position: int) -> bytes | None:
-        row = self._sql.one(_chunk, number, position)
-        return row[0] if row else None
+        return read_chunk(self._sql, number, position)
 
     def listed(self, start: str, memory_key: int | None = None) -> Iterator[Stored]:
         owner, value = "family", self._family

@@ -65,8 +65,20 @@ def _trim(start: Any, end: Any, before: Any, limit: Any) -> Any:
     old = Version.alias()
     some = old.select(old.key, old.number).where(old.key >= start, old.key < end)
     first = some.where(old.replaced < before).order_by(old.replaced, old.number).limit(limit)
-    deletion = Version.delete().where(Tuple(Version.key, Version.number).in_(first))
+    return _deletion(Tuple(Version.key, Version.number).in_(first))
+
+
+def _erase_through(key: Any, number: Any) -> Any:
+    return _deletion(Version.key == key, Version.number <= number)
+
+
+def _deletion(*conditions: Any) -> Any:
+    deletion = Version.delete().where(*conditions)
     return deletion.returning(Version.key, Version.pieces, weights.OF_ROW[Version])
+
+
+def _last_number(key: Any) -> Any:
+    return Version.select(fn.MAX(Version.number)).where(Version.key == key)
 
 
 class Versions(Pieces):
@@ -87,8 +99,16 @@ class Versions(Pieces):
         self._sql.grow(sum(weights.of_row(*row[-2:]) for row in rows))
 
     def trim(self, before: int) -> int:
-        start, end = self._keys.start, self._keys.stop
-        rows = self._sql.run(_trim, start, end, before, _TRIMMED_AT_ONCE).fetchall()
+        return self._erase(_trim, self._keys.start, self._keys.stop, before, _TRIMMED_AT_ONCE)
+
+    def erase_through(self, filed_key: int, number: int) -> None:
+        self._erase(_erase_through, filed_key, number)
+
+    def last_number(self, key: int) -> int:
+        return int(self._sql.one(_last_number, key + self._shift)[0] or 0)
+
+    def _erase(self, deletion: Statement, *arguments: Any) -> int:
+        rows = self._sql.run(deletion, *arguments).fetchall()
         self._sql.grow(-sum(weight for _, _, weight in rows))
         self.release(row[:2] for row in rows)
         return len(rows)

@@ -13,7 +13,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.stores import bodies, weights
 from memoryd_server.stores.annexes.base import Annex, insert_into
-from memoryd_server.stores.cursors import total
+from memoryd_server.stores.cursors import Cursors, total
 from memoryd_server.stores.schema import Piece, Version
 
 # The fields of each group change together.
@@ -48,6 +48,16 @@ def _digests(listed: bytes) -> list[bytes]:
     """Unchecked, so that a damaged version can still be erased."""
     ends = range(len(listed), _DIGEST_BYTES - 1, -_DIGEST_BYTES)
     return [listed[end - _DIGEST_BYTES : end] for end in reversed(ends)]
+
+
+def joined(cursors: Cursors, key: int, listed: bytes) -> bytes:
+    """The bytes of a version's pieces, each checked against its digest."""
+    digests = _digests(bodies.unseal(listed))
+    found = dict(cursors.rows_among(_named, list(set(digests)), [key]))
+    for digest in set(digests):
+        if not isinstance(data := found.get(digest), bytes) or digest_of(data) != digest:
+            raise bodies.damaged()
+    return b"".join(found[digest] for digest in digests)
 
 
 def _copy(memory: Memory, without: Iterable[str]) -> Memory:
@@ -90,16 +100,8 @@ class Pieces(Annex):
         return packed
 
     def unpack(self, key: int, body: bytes, listed: bytes) -> Memory:
-        parts = [bodies.unseal(body)]
-        if listed != b"":
-            bodies.unseal(listed)
-            digests = _digests(listed)
-            found = dict(self._sql.rows_among(_named, list(set(digests)), [key]))
-            for digest in digests:
-                if not isinstance(data := found.get(digest), bytes) or digest_of(data) != digest:
-                    raise bodies.damaged()
-                parts.append(data)
-        return Memory.FromString(b"".join(parts))
+        rest = joined(self._sql, key, listed) if listed != b"" else b""
+        return Memory.FromString(bodies.unseal(body) + rest)
 
     def release(self, erased: Iterable[tuple[int, bytes]]) -> None:
         """Erases the pieces that only these versions had, which are gone."""
