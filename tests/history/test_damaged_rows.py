@@ -32,7 +32,7 @@ from support.operating import command
 
 BOB = Filter(scopes=["/bob"])
 LABELS = {"scope": "/bob", "tags": ["food"], "thread": "chat", "metadata": {"n": 1}}
-LONG = "a long first draft " * 40
+LONG = "a long first draft " + "and more of it " * 600
 
 
 def furnish(api):

@@ -103,7 +103,11 @@ def _write(
     versions = [
         Record(record.key, as_written(record.memory)) for record in replaced if not record.damaged
     ]
-    entry.writer.versions(space).add(versions, entry.now)
+    contents = {record.key: record.memory.content for record in replaced}
+    rewritten = {
+        r.key for r in written if r.key in contents and contents[r.key] != r.memory.content
+    }
+    entry.writer.versions(space).add(versions, entry.now, rewritten)
     entry.writer.change(space, [*removed, *replaced], written)
 
 

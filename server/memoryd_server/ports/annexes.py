@@ -4,7 +4,7 @@
 `Space.family`, so they stay when a reembed gives the space a new number.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from memoryd.v1.artifact_service_pb2 import Artifact
@@ -18,7 +18,8 @@ from memoryd_server.model.records import Position, Record
 class Versions(Protocol):
     """The versions of each memory before its current one."""
 
-    def add(self, records: Sequence[Record], replaced: int) -> None: ...
+    def add(self, records: Sequence[Record], replaced: int, rewritten: Container[int] = ()) -> None:
+        """`rewritten` has the keys whose next version has other content, and so shares little."""
 
     def newest(self, key: int, below: int) -> Iterator[Memory]:
         """From the version before `below` backwards."""

@@ -1,6 +1,6 @@
 """Each memory's earlier versions and its feedback, both numbered from 1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -82,8 +82,8 @@ def _last_number(key: Any) -> Any:
 
 
 class Versions(Pieces):
-    def add(self, records: Sequence[Record], replaced: int) -> None:
-        filed = [(record.key + self._shift, record.memory) for record in records]
+    def add(self, records: Sequence[Record], replaced: int, rewritten: Container[int] = ()) -> None:
+        filed = [(r.key + self._shift, r.memory, r.key in rewritten) for r in records]
         rows = [
             (
                 key,
@@ -93,7 +93,7 @@ class Versions(Pieces):
                 replaced,
                 *contents,
             )
-            for (key, memory), contents in zip(filed, self.pack(filed), strict=True)
+            for (key, memory, _), contents in zip(filed, self.pack(filed), strict=True)
         ]
         self._sql.insert(insert_into(Version), rows)
         self._sql.grow(sum(weights.of_row(*row[-2:]) for row in rows))

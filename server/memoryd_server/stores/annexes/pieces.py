@@ -68,9 +68,10 @@ def _copy(memory: Memory, without: Iterable[str]) -> Memory:
     return copy
 
 
-def _split(memory: Memory) -> tuple[bytes, list[bytes]]:
+def _split(memory: Memory, rewritten: bool) -> tuple[bytes, list[bytes]]:
     whole = memory.SerializeToString()
-    if len(whole) < _SHARED_BYTES:
+    # Pieces take longer to store, which is wasted on a short text that the next version lacks.
+    if len(whole) < (_PIECE_BYTES if rewritten else _SHARED_BYTES):
         return whole, []
     present = {field.name for field, _ in memory.ListFields()}
     moved: list[str] = []
@@ -87,11 +88,14 @@ def _split(memory: Memory) -> tuple[bytes, list[bytes]]:
 class Pieces(Annex):
     """Its keys are those that versions are filed under."""
 
-    def pack(self, versions: Sequence[tuple[int, Memory]]) -> list[tuple[bytes, bytes]]:
-        """Stores the pieces that are new. Returns each version's body and list of pieces."""
+    def pack(self, versions: Sequence[tuple[int, Memory, bool]]) -> list[tuple[bytes, bytes]]:
+        """Stores the pieces that are new. Returns each version's body and list of pieces.
+
+        Each version comes after its key, and before whether the next has other content.
+        """
         packed, rows = [], {}
-        for key, memory in versions:
-            rest, pieces = _split(memory)
+        for key, memory, rewritten in versions:
+            rest, pieces = _split(memory, rewritten)
             digests = list(map(digest_of, pieces))
             for digest, data in zip(digests, pieces, strict=True):
                 rows[key, digest] = key, digest, data
