@@ -4,6 +4,7 @@ import os
 import random
 import time
 from copy import deepcopy
+from itertools import count
 
 import grpc
 import pytest
@@ -16,9 +17,12 @@ from memoryd_conformance.api import KEYWORD, VECTOR, ids, memory, outcome, refus
 from memoryd_conformance.threads import meanwhile
 from memoryd_server.engine.follower import Follower
 from memoryd_server.engine.keys import LEASE_SECONDS, Keys
+from memoryd_server.engine.reembedding import Reembedding
+from memoryd_server.engine.staging import Staging
 from memoryd_server.indexes.qdrant.backend import Filter as Points
 from memoryd_server.model.keys import Role
 from support.operating import QDRANT_URL
+from support.plugins import HashedEmbedder
 from support.waiting import eventually
 
 INDEXES = {"embedded": "embedded", "qdrant-local": "qdrant://:memory:", "edge": "qdrant-edge"}
@@ -101,6 +105,61 @@ def test_a_lost_delete_that_only_another_replica_saw_hides_nothing(database, rep
         for tenant in (first, second):
             assert tenant().count(where("content", eq="kept")) == 2
             assert found(tenant(), "kept") == ["a", "b"]
+
+
+@every_index
+def test_a_lost_commit_that_is_indexed_late_misleads_no_replica(database, replica, index):
+    with replica(index=index) as late, replica(index=index) as other:
+        late().upsert(memory("a", "kept"))
+        assert found(late(), "kept") == found(other(), "kept") == ["a"]
+        backup, backlog, waiting = database.backup(), late.engine.follower.backlog, []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(backlog, "add", waiting.append)
+            late().delete("a")
+        database.restore(backup)
+        backlog.add(*waiting)
+        eventually(lambda: not backlog.lag())
+        for tenant in (other, late):
+            assert tenant().count(where("content", eq="kept")) == 1
+
+
+def going_back(database, backup_at, restore_at):
+    """A function that takes a backup at one of its calls, and restores it at a later one."""
+    calls, backups = count(1), []
+
+    def step():
+        if (call := next(calls)) == backup_at:
+            backups.append(database.backup())
+        elif call == restore_at:
+            database.restore(backups.pop())
+
+    return step
+
+
+def test_a_snapshot_is_restored_whole_though_the_database_loses_a_part(database, replica):
+    with replica() as tenant, pytest.MonkeyPatch.context() as patch:
+        api, copy = tenant(), tenant("copy")
+        api.upsert(memory("a"), memory("b"))
+        api.upsert(memory("a", "again"))
+        api.rate("a")
+        step, add = going_back(database, 3, 4), Staging.add
+        patch.setattr(Staging, "add", lambda *given: (step(), add(*given)))
+        copy.restore(api.save())
+        assert copy.everything() == api.everything()
+
+
+def test_a_reembed_copies_again_what_the_database_lost(database, replica):
+    step = going_back(database, 2, 3)
+
+    class Embedder(HashedEmbedder):
+        def embed(self, texts):
+            step()
+            return super().embed(texts)
+
+    with replica() as tenant:
+        tenant().upsert(*(memory(str(n), str(n)) for n in range(400)))
+        work = Reembedding(tenant.engine.store, Embedder(3), True, lambda *_: None)
+        assert work.run("default", "default") == len(tenant().list()) == 400
 
 
 def test_an_idle_index_lets_go_of_what_the_database_lost(database, replica):
@@ -236,8 +295,8 @@ def write_at_random(rng, api, held):
             )
             held.update(new)
         case "delete":
-            count = sum(bool(held.pop(id, None)) for id in chosen)
-            assert api.delete(*chosen).deleted_count == count
+            stored = sum(bool(held.pop(id, None)) for id in chosen)
+            assert api.delete(*chosen).deleted_count == stored
         case "purge":
             word = rng.choice(WORDS)
             doomed = [held.pop(id) for id in list(held) if held[id][0] == word]

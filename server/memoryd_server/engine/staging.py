@@ -17,7 +17,7 @@ from memoryd_server.engine.spaces import check_vector_size
 from memoryd_server.errors import Failure, Unavailable, check_count, invalid, quoted
 from memoryd_server.model import memories, policies, times
 from memoryd_server.model.messages import refuse_unknown_fields
-from memoryd_server.model.records import Shape, Space
+from memoryd_server.model.records import Shape, Space, new_stamp
 from memoryd_server.ports.store import Reader, Store, Writer
 
 # How long a restore's spaces outlive its last sign of life.
@@ -93,6 +93,9 @@ class Staging:
             self._renew(writer)
             self._check_held(writer, loader.space)
             fill(writer)
+            # So that a database which goes back is not taken to hold this block.
+            loader.space.stamp = new_stamp()
+            writer.save_space(loader.space)
             self._staged_bytes += writer.grown
             self._quota.check(self._staged_bytes)
 
@@ -123,6 +126,8 @@ class Staging:
         stored = writer.space_by_number(space.number)
         if stored is None or not stored.keep_until:
             raise Unavailable("the restore stalled for too long, and was given up")
+        if stored.stamp != space.stamp:
+            raise Unavailable("the database went back during the restore")
 
     def _renew(self, writer: Writer) -> None:
         now = time.time_ns()
