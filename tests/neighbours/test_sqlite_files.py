@@ -110,6 +110,13 @@ def test_freed_space_is_given_back(tmp_path, as_if_large, made_to_shrink):
     assert {path.name for path in tmp_path.glob("memoryd.[ns]*")} == {sqlite.FILE_NAME}
 
 
+def test_small_writes_keep_the_log_short(tmp_path):
+    with serving(tmp_path) as (_, tenant):
+        for n in range(60):
+            tenant().upsert(memory("a", metadata={"a": f"{n:02}" * 400_000}))
+            assert (tmp_path / f"{sqlite.FILE_NAME}-wal").stat().st_size < 30 << 20
+
+
 def everything(api):
     return api.everything(), api.scopes(), api.tags(), api.spaces(), api.count()
 

@@ -43,10 +43,12 @@ _PRAGMAS = {
     "fullfsync": "on",
     "secure_delete": "on",
     "cache_size": -16 * limits.KIB,
-    # A page that many batches rewrite, as the id index's are, is then copied back less often.
-    "wal_autocheckpoint": 8192,
     "journal_size_limit": 128 * limits.MIB,
 }
+# How many pages the log may reach. A page that many large batches rewrite, as the id index's are,
+# is copied back less often from a longer one.
+_LOG_PAGES, _LOG_PAGES_IN_IMPORT = 3072, 8192
+_IMPORT_ROWS = 200
 _COUNT_COMMIT = (
     f"INSERT INTO memoryd VALUES ('{COMMITS}', 1)"
     " ON CONFLICT DO UPDATE SET value = value + 1 RETURNING value"
@@ -150,7 +152,9 @@ class FileStore(_PooledStore):
             connection = self.database.connection()
             before = connection.total_changes
             yield
-            if connection.total_changes != before:
+            if rows := connection.total_changes - before:
+                pages = _LOG_PAGES if rows < _IMPORT_ROWS else _LOG_PAGES_IN_IMPORT
+                connection.execute(f"PRAGMA wal_autocheckpoint = {pages}")
                 [(count,)] = connection.execute(_COUNT_COMMIT)
         if count:
             self._mark.set(int(count))
