@@ -14,7 +14,7 @@ _DIGEST_BYTES = 8
 
 
 def damaged() -> Failure:
-    message = "the store is damaged: restore it from a backup or a snapshot"
+    message = "the store is damaged. Run `memoryd repair`, or restore a backup or a snapshot."
     return Failure(error_pb2.ERROR_REASON_STORAGE_CORRUPT, message)
 
 
