@@ -183,8 +183,23 @@ def test_a_large_stores_index_is_mended_while_it_is_served(tmp_path, held, monke
 
 
 @pytest.mark.parametrize(
+    ("beyond", "bit"), [(0, 0x40), (0, 0x01), (5, 0x01)], ids=["id", "another's id", "time"]
+)
+def test_a_flipped_bit_in_a_memorys_columns_is_mended_from_its_body(tmp_path, held, beyond, bit):
+    [(page,)] = sql(tmp_path, "SELECT rootpage FROM sqlite_schema WHERE name = 'memories'")
+    path, name = tmp_path / sqlite.FILE_NAME, b"\x01name7"
+    file = bytearray(path.read_bytes())
+    file[file.index(name, (page - 1) * 8192, page * 8192) + len(name) - 1 + beyond] ^= bit
+    path.write_bytes(file)
+    assert sql(tmp_path, "PRAGMA integrity_check") != [("ok",)]
+    with serving(tmp_path) as (_, tenant):
+        assert everything(tenant()) == held
+        assert ids(tenant().get("name6", "name7")) == ["name6", "name7"]
+
+
+@pytest.mark.parametrize(
     ("table", "text"),
-    [("memories", b"\x01name7"), ("spaces", b"default"), ("tallies", b"/scope")],
+    [("spaces", b"default"), ("tallies", b"/scope")],
 )
 def test_a_damaged_table_is_not_made_to_look_right(tmp_path, held, table, text):
     flip_last_bit(tmp_path, table, text)

@@ -1,7 +1,8 @@
 """Rebuilds the damaged indexes of a SQLite file from its tables.
 
 An index and a table that disagree look the same whichever of them is damaged. So the table is
-first held against what else the store knows, lest a wrong row be made to look right.
+first held against what else the store knows, lest a wrong row be made to look right. A
+memory's body has a checksum, so the columns that repeat it are set right from there.
 """
 
 from collections import Counter
@@ -53,11 +54,12 @@ def rebuild_indexes(path: Path) -> list[str]:
             tables = [table for table in _tables(reader) if not _passes(reader, table)]
             if not all(_is_sound(reader, table) for table in tables):
                 raise refusal
+            misfits = list(_misfits(reader)) if "memories" in tables else []
             reader.rollback()
             # While the reader is open, closing another connection leaves the log alone.
-            is_mended = _reindex(path, tables) if tables else _passes(reader)
+            is_mended = _reindex(path, tables, misfits) if tables else _passes(reader)
         if not is_mended:
-            if not tables:
+            if misfits or not tables:
                 raise refusal
             sqlite_rewrite.from_rows(path)
         return tables
@@ -68,11 +70,15 @@ def rebuild_indexes(path: Path) -> list[str]:
         raise refusal from error
 
 
-def _reindex(path: Path, tables: list[str]) -> bool:
+def _reindex(path: Path, tables: list[str], misfits: list[list[Any]]) -> bool:
     with _connect(path, "rw") as writer:
         writer.executescript("PRAGMA secure_delete = on; PRAGMA synchronous = full")
         writer.execute("BEGIN IMMEDIATE")
         try:
+            # SQLite otherwise refuses to change a row that is missing from an index.
+            writer.execute("PRAGMA writable_schema = on")
+            writer.executemany(_REFIT, misfits)
+            writer.execute("PRAGMA writable_schema = off")
             for table in tables:
                 writer.execute(f'REINDEX main."{table}"')
         except pysqlite3.DatabaseError as error:
@@ -112,7 +118,7 @@ def _is_sound(connection: Any, table: str) -> bool:
     if any(count > own[0] for count, _ in indexed):
         return False
     if table == "memories":
-        return own in indexed and all(map(_fits, connection.execute(_MEMORIES)))
+        return own in indexed
     if table == "tallies":
         return _counts_agree(connection)
     wrong = f"SELECT 1 FROM {rows} WHERE {_WRONG.get(table, 'false')} LIMIT 1"
@@ -129,16 +135,18 @@ def _as_indexed(connection: Any, table: str) -> Iterator[tuple[int, int]]:
 
 
 _MEMORIES = "SELECT key, space, id, age, expires, body FROM memories NOT INDEXED"
+_REFIT = "UPDATE memories SET space = ?, id = ?, age = ?, expires = ? WHERE key = ?"
 
 
-def _fits(row: tuple[Any, ...]) -> bool:
-    """Whether a memory's columns say what its body does. One with a damaged body has no say."""
-    key, *columns, body = row
-    with suppress(Failure):
-        memory, space = bodies.unpack(Memory, body), key >> ARRIVAL_BITS
-        name = space.to_bytes(4) + memory.id.encode()
-        return columns == [space, name, -times.created(memory), times.expires(memory)]
-    return True
+def _misfits(connection: Any) -> Iterator[list[Any]]:
+    """For each memory whose columns do not say what its body does: the right ones, and its key."""
+    for key, *columns, body in connection.execute(_MEMORIES):
+        # One with a damaged body has no say.
+        with suppress(Failure):
+            memory, space = bodies.unpack(Memory, body), key >> ARRIVAL_BITS
+            name = space.to_bytes(4) + memory.id.encode()
+            if columns != (right := [space, name, -times.created(memory), times.expires(memory)]):
+                yield [*right, key]
 
 
 def _counts_agree(connection: Any) -> bool:
