@@ -18,8 +18,9 @@ HOSTILE = "[bold]x[/nope] :smile: \x1b]0;title\x07 \x9b31m \u202e"
 def test_a_memory_is_added_found_read_and_deleted(memoryd):
     id = memoryd("add", "Zoë likes tea", "--tag", "drink", "--metadata", '{"n": 1}').stdout.strip()
     header, row = memoryd("search", "tea").stdout.splitlines()
-    assert header.split() == ["score", "id", "scope", "tags", "content"]
-    assert row.split()[1:] == [id, "/", "drink", "Zoë", "likes", "tea"]
+    assert header.split() == ["relevance", "id", "date", "scope", "tags", "passage"]
+    assert row.split()[1] == id
+    assert row.split()[3:] == ["/", "drink", "Zoë", "likes", "tea"]
     hit = json.loads(memoryd("search", "tea", "--json").stdout)
     assert hit["memory"] == json.loads(memoryd("get", id, "--json").stdout)
     assert hit["memory"]["metadata"] == {"n": 1}

@@ -1,5 +1,6 @@
 """A server whose embedding service is down stops asking it when the call is over."""
 
+import json
 import threading
 
 import pytest
@@ -22,7 +23,9 @@ def outage(serve_http, tmp_path):
 
     def answer(request):
         if not faults:
-            return 200, {}, b'{"data": [{"index": 0, "embedding": [1, 0]}]}'
+            inputs = range(len(json.loads(request.body)["input"]))
+            data = [{"index": index, "embedding": [1, 0]} for index in inputs]
+            return 200, {}, json.dumps({"data": data}).encode()
         requests.append(request)
         return faults[0]()
 

@@ -13,6 +13,8 @@ from memoryd_server.analysis.query import EVERYTHING, And, Elapsed, Not, Range, 
 from memoryd_server.indexes.embedded import EmbeddedIndex, masks, scan, shelf, table, vectors
 from memoryd_server.model import times
 from memoryd_server.model.vectors import unit
+from memoryd_server.ranking import bm25
+from memoryd_server.ranking.signals import measure
 from memoryd_server.settings import Settings
 from support.indexing import FIRST_KEY, arrivals, record, space, step
 from support.waiting import eventually
@@ -29,11 +31,11 @@ def unexpired(seconds):
     return Not(Elapsed(masks.EXPIRY, high=seconds * times.SECOND))
 
 
-def drawn(chance, arrival):
+def drawn(chance, arrival, longest):
     windows = [[chance.gauss(0, 1) for _ in range(NUMBERS)] for _ in range(chance.randrange(3))]
     made = record(
         arrival,
-        " ".join(chance.choices(WORDS, k=chance.randint(1, 6))),
+        " ".join(chance.choices(WORDS, k=chance.choice([1, 2, 3, 4, 6, longest]))),
         vector=windows[0] if windows else None,
         metadata={"n": chance.randrange(100)},
         kind=chance.choice("ab"),
@@ -64,15 +66,24 @@ def check(index, revision, model, chance, now):
         ]
         assert arrivals(index, revision, test) == [r.key - FIRST_KEY for r in kept]
         plain, rows = Documents(kept), np.arange(len(kept))
-        asked = words.of_texts([" ".join(chance.sample(WORDS, 3))])[0]
+        chosen = chance.sample(WORDS, 3)
+        asked = words.of_texts([" ".join(chosen)])[0]
         vector = unit(np.array([[chance.gauss(0, 1) for _ in range(NUMBERS)]]))
-        counts, similarity = plain.word_counts(rows, asked), plain.similarity(rows, vector)[:, 0]
+        similarity = plain.similarity(rows, vector)[:, 0]
         with index.select(space(revision), test) as selection:
             statistics = selection.statistics(test, asked)
-            assert statistics.holders.tolist() == np.count_nonzero(counts, axis=0).tolist()
-            assert statistics.mean_length == pytest.approx(plain["length"].mean() if kept else 1)
+            texts = [set(r.memory.content.split()) for r in kept]
+            assert statistics.holders.tolist() == [sum(w in t for t in texts) for w in chosen]
+            mean = plain["length"].sum() / plain["passages"].sum() if kept else 1
+            assert statistics.mean_length == pytest.approx(mean)
+            counts = measure(plain, rows, vector, statistics)["word_counts"]
             assert set(selection.matching(statistics, 999)) == set(plain["key"][counts.any(axis=1)])
-            signals = selection.signals(plain["key"], vector, asked)
+            lengths = bm25.passage_length(plain["length"], plain["passages"])
+            scores = dict(zip(plain["key"], bm25.score(counts, lengths, statistics), strict=True))
+            assert [scores[key] for key in selection.matching(statistics, 3)] == pytest.approx(
+                sorted(filter(None, scores.values()), reverse=True)[:3]
+            )
+            signals = selection.signals(plain["key"], vector, statistics)
             np.testing.assert_array_equal(signals["word_counts"], counts)
             np.testing.assert_array_equal(signals["similarity"][:, 0], similarity)
             np.testing.assert_array_equal(signals["traits"], plain["traits"])
@@ -103,7 +114,7 @@ def test_answers_follow_every_kind_of_change(tmp_path, monkeypatch, seed):
                             continue
                         model[arrival].memory.importance = chance.random()
                     else:
-                        model[arrival] = drawn(chance, arrival)
+                        model[arrival] = drawn(chance, arrival, longest=400 if seed else 5)
                     written.append(model[arrival])
                 step(index, revision, written, removed)
                 check(index, revision, model, chance, now=revision + chance.randint(-2, 2))

@@ -12,6 +12,9 @@ from memoryd_conformance.api import at
 from memoryd_server.analysis import query, words
 from memoryd_server.analysis.query import EVERYTHING, Range, Terms
 from memoryd_server.indexes.embedded import EmbeddedIndex
+from memoryd_server.indexes.qdrant import generations
+from memoryd_server.indexes.qdrant.backend import Between, Filter
+from memoryd_server.indexes.qdrant.index import QdrantIndex
 from memoryd_server.model import times
 from memoryd_server.settings import Settings
 from support.indexing import FIRST_KEY, arrivals, record, space, step
@@ -100,3 +103,14 @@ def test_statistics_follow_writes_and_expiry(index):
     assert [mean_length(1, now) for now in (8, 9, 10)] == [3, 3, 2]
     step(index, 2, [record(2, "one " * 9)])
     assert mean_length(2, 9) == 5
+
+
+def test_a_collection_that_another_analysis_filled_is_built_again(index, identity, monkeypatch):
+    step(index, 1, [record(0), record(1)])
+    monkeypatch.setattr(generations, "ANALYSIS", "other rules")
+    upgraded = QdrantIndex(index.backend, identity)
+    assert upgraded.position(space(1)) is None
+    step(upgraded, 1, [record(1)])
+    assert upgraded.spaces() == [1]
+    assert arrivals(upgraded, 1) == [1]
+    assert index.backend.count(2, [Filter([Between("as_of", low=0)])]) == [1]

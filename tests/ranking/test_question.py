@@ -12,18 +12,18 @@ def words_of(text):
 
 
 def test_stop_words_count_only_as_names_or_when_there_is_nothing_else():
-    assert words_of("What will the dogs eat?") == words.of_chunk("dog eat")
-    assert words_of("ask Will about IT") == words.of_chunk("ask will it")
-    assert words_of("Stop. The dog") == words.of_chunk("stop dog")
-    assert words_of("the who") == words.of_chunk("the who")
+    assert words_of("What will the dogs eat?") == words.exact("dog eat")
+    assert words_of("ask Will about IT") == words.exact("ask will it")
+    assert words_of("Stop. The dog") == words.exact("stop dog")
+    assert words_of("the who") == words.exact("the who")
 
 
 @pytest.mark.parametrize(
     ("text", "parts"),
     [
         ("why did E4417 happen", ["e4417"]),
-        ("is (ZX-41) the same as ZX-41?", ["zx 41"]),
-        ("set max_age for order 8821345", ["max age", "8821345"]),
+        ("is (ZX-41) the same as ZX-41?", ["zx 41 zx41"]),
+        ("set max_age for order 8821345", ["max age maxage", "8821345"]),
         ("订单E4417在哪里", ["e4417"]),
         ("dark roast", ["dark roast"]),
         ("the 3 best days of 2023", []),
@@ -32,9 +32,9 @@ def test_stop_words_count_only_as_names_or_when_there_is_nothing_else():
     ],
 )
 def test_codes_and_very_short_queries_are_identifiers(text, parts):
-    question = Question(text, 0)
+    question = Question(text, 0, hybrid=True)
     found = [question.words[columns].tolist() for columns in question.identifiers]
-    assert found == list(map(words.of_chunk, parts))
+    assert found == list(map(words.exact, parts))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_question_about_time_is_recognised(text, asks):
 
 
 def test_pieces_cover_the_text_and_a_date_among_them_has_no_words():
-    question = Question("Who went hiking in May 2023?", 0)
+    question = Question("Who went hiking in May 2023?", 0, hybrid=True)
     assert "".join(question.pieces) == "Who went hiking in May 2023?"
     pairs = zip(question.pieces, question.piece_words, strict=True)
     assert [piece for piece, columns in pairs if columns] == [" went", " hiking"]
@@ -63,7 +63,7 @@ def steps(text):
 
     sys.settrace(trace)
     try:
-        Question(text, 0)
+        Question(text, 0, hybrid=True)
     finally:
         sys.settrace(earlier)
     return count
@@ -79,7 +79,9 @@ def test_work_grows_no_faster_than_the_query(unit):
 
 @pytest.mark.parametrize("unit", ["w{}x1 ", "w{}x1,", "{} days ago "])
 def test_the_longest_query_gives_ranking_bounded_work(unit):
-    question = Question("".join(map(unit.format, range(20_000)))[: limits.QUERY_BYTES], 0)
+    question = Question(
+        "".join(map(unit.format, range(20_000)))[: limits.QUERY_BYTES], 0, hybrid=True
+    )
     assert max(len(question.words), len(question.identifiers)) <= 256
     assert len(question.periods) <= 4
     assert len(question.pieces) <= 512

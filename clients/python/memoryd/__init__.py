@@ -34,7 +34,7 @@ from memoryd.results import (
     Summary,
     Upserted,
 )
-from memoryd.searches import Hit, Hits, Search
+from memoryd.searches import Hit, Hits, Passage, Search
 from memoryd.snapshots import Snapshot
 from memoryd.spaces import Space, Verification
 from memoryd.upkeep import Merge, Policy, Upkeep
@@ -76,6 +76,7 @@ __all__ = [
     "NotFoundError",
     "OutOfRangeError",
     "Page",
+    "Passage",
     "Patch",
     "PermissionDeniedError",
     "Policy",

@@ -4,8 +4,9 @@ Whatever may be a mistake is refused, never skipped: a skipped part would select
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, date, datetime, time
 from typing import Any, NoReturn
 
 from google.protobuf.struct_pb2 import NULL_VALUE
@@ -15,7 +16,7 @@ from memoryd.errors import invalid
 from memoryd.times import TIME_FIELDS, encode_time
 from memoryd.v1 import memory_pb2 as pb
 
-Value = str | int | float | bool | datetime
+Value = str | int | float | bool | datetime | date
 
 _COMPARISONS = ("eq", "lt", "lte", "gt", "gte")
 
@@ -46,7 +47,8 @@ FilterLike = Filter | Mapping[str, Any]
 class Field:
     """A field to test, such as `Field("tags")` or `Field("metadata.user.id")`.
 
-    `Field("metadata")[key]` takes any key literally, dots and all.
+    `Field("metadata")[key]` takes any key literally, dots and all. A date with no time, such
+    as "2026-04-30", stands for that whole day in UTC where a memory's own times are tested.
     """
 
     def __init__(self, path: str) -> None:
@@ -75,8 +77,10 @@ class Field:
 
     def one_of(self, values: Iterable[Value]) -> Filter:
         """Equal to one of the values. With none, it matches nothing and cannot be negated."""
-        scalars = [self._scalar(value) for value in listed(f"one_of on {self.path}", values)]
-        return self._where(one_of=pb.ScalarList(values=scalars))
+        values = listed(f"one_of on {self.path}", values)
+        if any(map(self._day, values)):
+            return any_of(*(self == value for value in values))
+        return self._where(one_of=pb.ScalarList(values=list(map(self._scalar, values))))
 
     def all_of(self, values: Iterable[Value]) -> Filter:
         """A list that holds each of the values."""
@@ -92,7 +96,20 @@ class Field:
         return self._where(eq=pb.Scalar(null_value=NULL_VALUE))
 
     def _compare(self, test: str, value: Value) -> Filter:
+        if day := self._day(value):
+            first, last = datetime.combine(day, time(), UTC), f"{day}T23:59:59.999999999Z"
+            if test == "eq":
+                return (self >= first) & (self <= last)
+            value = first if test in ("lt", "gte") else last
         return self._where(**{test: self._scalar(value)})
+
+    def _day(self, value: Value) -> date | None:
+        if self.path in TIME_FIELDS and not isinstance(value, datetime):
+            if isinstance(value, date):
+                return value
+            with suppress(ValueError):
+                return date.fromisoformat(value.strip()) if isinstance(value, str) else None
+        return None
 
     def _where(self, **test: Any) -> Filter:
         return Filter(pb.Filter(where=[build(pb.Condition, field=self.path, **test)]))

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from memoryd.arguments import build
 from memoryd.errors import invalid
 from memoryd.filters import FilterLike, encode_filter
-from memoryd.memories import Memory, decode_memory
-from memoryd.times import encode_duration, encode_time
+from memoryd.memories import OMITTED, Memory, decode_memory
+from memoryd.times import encode_duration, encode_time, zone_of
 from memoryd.v1 import memory_service_pb2 as pb
 from memoryd.vectors import Vector, encode_vector
 
@@ -48,6 +48,10 @@ class Search:
     neighbours: int = 0
     explain: bool = False
     include_hidden: bool = False
+    min_relevance: float = 0
+    # That of `time`, unless given.
+    time_zone: str | None = None
+    speaker: str = ""
 
 
 class SearchOptions(TypedDict, total=False):
@@ -68,6 +72,20 @@ class SearchOptions(TypedDict, total=False):
     neighbours: int
     explain: bool
     include_hidden: bool
+    min_relevance: float
+    time_zone: str | None
+    speaker: str
+
+
+class Passage(NamedTuple):
+    """The part of a memory that matched: `content[start:end]`."""
+
+    text: str
+    start: int
+    end: int
+
+
+_NO_PASSAGE = Passage("", 0, 0)
 
 
 @dataclass(slots=True)
@@ -82,6 +100,11 @@ class Hit:
     # With `neighbours`: its thread mates, in the thread's order.
     before: Sequence[Memory] = ()
     after: Sequence[Memory] = ()
+    passage: Passage = _NO_PASSAGE
+    # From 0 to 1: how likely it is to bear on the query. It compares across searches.
+    relevance: float = 0
+    # With `max_characters`: only the passage had room, and the memory has no content.
+    content_omitted: bool = False
 
 
 class Hits(list[Hit]):
@@ -113,9 +136,13 @@ def encode_search(search: Search, space: str) -> pb.SearchRequest:
         neighbours=search.neighbours,
         explain=search.explain,
         include_hidden=search.include_hidden or None,
+        min_relevance=search.min_relevance or None,
+        time_zone=search.time_zone,
+        speaker=search.speaker or None,
     )
     if search.time is not None:
         encode_time("time", search.time, request.time)
+        request.time_zone = request.time_zone or zone_of(search.time)
     if search.vector is not None:
         encode_vector("vector", search.vector, request, pb.SearchRequest.VECTOR_FIELD_NUMBER)
     return request
@@ -132,6 +159,13 @@ def decode_hits(pages: Iterable[pb.SearchResponse], with_vectors: bool) -> Hits:
 def _decode_hit(message: pb.Hit, with_vectors: bool) -> Hit:
     similarity = message.similarity if message.HasField("similarity") else None
     hit = Hit(decode_memory(message.memory, with_vectors), message.score, similarity)
+    passage = message.passage
+    hit.passage, hit.relevance = (
+        Passage(passage.text, passage.start, passage.end),
+        message.relevance,
+    )
+    if message.content_omitted:
+        hit.content_omitted, hit.memory.content = True, OMITTED
     if message.shares:
         hit.shares = dict(message.shares)
     if message.before or message.after:

@@ -51,6 +51,16 @@ def encode_time(field: str, time: datetime | str, stamp: Timestamp) -> None:
     stamp.nanos = elapsed.microseconds * 1000 + nanosecond
 
 
+def zone_of(time: datetime | str | None) -> str:
+    """The IANA name or the offset of a time that `encode_time` takes. Empty for UTC."""
+    if isinstance(time, str):
+        time, _ = _parse("time", time)
+    if time is None or time.tzinfo is UTC:
+        return ""
+    # A name also knows when the clocks change.
+    return getattr(time.tzinfo, "key", None) or time.strftime("%z")
+
+
 def format_time(time: datetime) -> str:
     """RFC 3339 in UTC, with as many digits as the time needs."""
     stamp = Timestamp()

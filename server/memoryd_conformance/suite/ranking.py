@@ -9,7 +9,7 @@ from memoryd.v1.memory_pb2 import Filter
 from memoryd_conformance.api import KEYWORD, VECTOR, at, ids, memory, refused, text, where
 
 _DAY = 86_400
-_CONTEXT = ("meaning_near", "meaning_wide", "words_near", "words_wide", "answer")
+_CONTEXT = ("meaning_near", "meaning_wide", "words_near", "words_wide")
 _HOLIDAY = "where did you go on holiday"
 
 
@@ -42,18 +42,18 @@ def test_a_reply_is_found_by_the_words_of_its_question(api):
     )
     hits = _hits(api, _HOLIDAY)
     assert set(list(hits)[:2]) == {"trip0", "trip1"}
-    assert hits["trip1"].shares["answer"] > 0
+    assert hits["trip1"].shares["words_near"] > 0
 
 
 def test_context_is_measured_in_words_and_not_in_messages(api):
     long = " ".join(f"word{i}" for i in range(100))
     api.upsert(
         *_thread("short", "holiday", "so", "well", "right", "Porto"),
-        *_thread("long", "holiday", long, "Porto"),
+        *_thread("long", "holiday", long, long, long, "Porto"),
     )
-    hits = _hits(api, _HOLIDAY)
+    hits = _hits(api, _HOLIDAY, limit=20)
     assert hits["short4"].shares["words_near"] > 0
-    assert "words_wide" not in hits["long2"].shares
+    assert "words_wide" not in hits["long4"].shares
 
 
 def test_a_long_silence_ends_the_context(api):
@@ -285,5 +285,5 @@ def test_vector_mode_scores_by_plain_cosine_and_takes_no_weights(api):
 
 def test_hybrid_scores_are_the_same_on_every_backend(api):
     # A change to the weights or the signals changes these.
-    expected = {"t1": 12.3502, "t0": 9.1061, "t2": 7.7419, "fact": 5.0697}
+    expected = {"t1": 10.6356, "t0": 9.3417, "t2": 7.0663, "fact": 7.6282}
     assert _scores(api, _varied(api)) == pytest.approx(expected, abs=1e-4)

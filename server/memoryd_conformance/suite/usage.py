@@ -112,7 +112,7 @@ def test_good_feedback_lifts_a_memory_in_search_but_not_past_a_clear_match(api):
         for _ in range(count):
             api.rate(id, id != "failed")
     hits = api.search("fix", vector=[1, 0], explain=True)
-    assert ids(hits) == ["proven", "useful", "plain", "failed", "twice", "popular", "unrelated"]
+    assert ids(hits) == ["proven", "useful", "plain", "twice", "failed", "popular", "unrelated"]
     assert ids(api.search("fix", mode=KEYWORD)) == ids(hits)[:5]
     assert sum(hits[0].shares.values()) == pytest.approx(hits[0].score)
     assert [(hit.memory.id, hit.score) for hit in api.search(vector=[1, 0])] == by_vector

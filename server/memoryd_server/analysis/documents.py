@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memoryd_server import pacing
-from memoryd_server.analysis import traits, words
+from memoryd_server.analysis import passages, postings, traits, words
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.postings import Postings, Rows, Run, spread
 from memoryd_server.analysis.words import Hashes
@@ -18,7 +18,20 @@ from memoryd_server.model.records import Record
 from memoryd_server.model.vectors import Floats
 
 # The columns that ranking reads.
-_RANKED = ("key", "created", "thread", "traits", "length", "windows")
+_RANKED = ("key", "created", "thread", "source", "traits", "length", "passages", "windows")
+# A word has an entry for each passage that holds it. Its value is the passage's number, with the
+# word's count in the lowest bits.
+COUNT_BITS = 4
+MOST_COUNT = 2**COUNT_BITS - 1
+
+
+class WordEntries(NamedTuple):
+    """Where some words stand in some memories."""
+
+    # Positions among the memories and among the words that were asked for.
+    memories: Rows
+    words: Rows
+    values: NDArray[np.uint16]
 
 
 class Sheet(ABC):
@@ -64,17 +77,16 @@ class Sheet(ABC):
             best[having] = np.maximum.reduceat(each, (windows.cumsum() - windows)[having])
         return best
 
-    def word_counts(self, rows: Rows, wanted: Hashes) -> Floats:
-        """How often each row has each word. The rows are distinct."""
-        counts = np.zeros((len(rows), len(wanted)), np.float32)
-        sizes, having, times_seen = self.words.gather(wanted)
+    def word_entries(self, rows: Rows, wanted: Hashes) -> WordEntries:
+        """The rows are distinct."""
+        sizes, having, values = self.words.gather(wanted)
         asked = np.zeros(len(self), bool)
         asked[rows] = True
         entries = asked.take(having).nonzero()[0]
         order = rows.argsort()
         places = order.take(rows.take(order).searchsorted(having.take(entries)))
-        counts[places, sizes.cumsum().searchsorted(entries, "right")] = times_seen.take(entries)
-        return counts
+        words = sizes.cumsum().searchsorted(entries, "right")
+        return WordEntries(places, words, values.take(entries))
 
 
 class Documents(Sheet):
@@ -82,30 +94,56 @@ class Documents(Sheet):
 
     def __init__(self, records: Sequence[Record], chunks: words.Chunks | None = None) -> None:
         memories = [record.memory for record in records]
-        word_hashes, word_rows = words.of_texts([memory.content for memory in memories], chunks)
-        lengths = np.bincount(word_rows[word_hashes & words.FLAGS == 0], minlength=len(records))
+        sizes = np.array([passages.count(memory.content) for memory in memories], np.int32)
+        # Each passage's memory, and each memory's first passage.
+        passage_rows, firsts = np.arange(len(memories)).repeat(sizes), sizes.cumsum() - sizes
+        texts = chain.from_iterable(passages.of(m.content) for m in pacing.paced(memories))
+        hashes, places = words.of_texts(list(texts), chunks)
+        rows = passage_rows.take(places)
+        lengths = np.bincount(rows[hashes & words.FLAGS == 0], minlength=len(records))
         created = np.array(list(map(times.created, pacing.paced(memories))), np.int64)
-        known = traits.of(memories, created, word_hashes, word_rows)
-        if known[:, traits.HAS_SOURCE].any():
-            source_hashes, source_rows = words.of_texts([memory.source for memory in memories])
-            word_hashes = np.concatenate((word_hashes, words.in_source(source_hashes)))
-            word_rows = np.concatenate((word_rows, source_rows))
+        known = traits.of(memories, created, hashes, rows)
+        # Tags are words of the first passage, which add nothing to its length.
+        if any(tags := [" ".join(memory.tags) for memory in memories]):
+            tag_hashes, tag_rows = words.of_texts(tags, chunks)
+            places = np.concatenate((places, firsts.take(tag_rows)))
+            order = places.argsort(kind="stable")
+            hashes, places = np.concatenate((hashes, tag_hashes)).take(order), places.take(order)
+        sources = [memory.source for memory in memories]
+        if any(sources):
+            source_hashes, source_rows = words.of_sources(sources)
+            hashes = np.concatenate((hashes, source_hashes))
+            places = np.concatenate((places, firsts.take(source_rows)))
+        run = Run.counted(hashes, places, MOST_COUNT)
+        if len(passage_rows) > len(memories):
+            rows = passage_rows.take(run.rows).astype(np.int32)
+            numbers = (run.rows - firsts.take(rows)).astype(np.uint16)
+            run = Run(run.hashes, run.bounds, rows, numbers << COUNT_BITS | run.values)
         units, owners = unit_vectors(records)
-        self.words = Postings(Run.counted(word_hashes, word_rows))
+        self.words = Postings(run)
         self.vectors = Column(units)
         self.owners = Column(owners)
         self.columns = {
             "key": Column(np.array([record.key for record in records], np.int64)),
             "created": Column(created),
             "thread": Column(np.array(list(map(threads.of, memories)), np.int64)),
+            "source": Column(source_numbers(sources)),
             "traits": Column(known),
             "length": Column(lengths.astype(np.float32)),
+            "passages": Column(sizes),
             "windows": Column(np.bincount(owners, minlength=len(records)).astype(np.int32)),
         }
         self.one_vector_each = bool((self["windows"] == 1).all())
 
     def units(self, places: Rows) -> Floats:
         return self.vectors.values.take(places, axis=0)
+
+
+def source_numbers(sources: Sequence[str]) -> Hashes:
+    """Letter case aside. 0 for no source."""
+    distinct = [source for source in set(sources) if source]
+    numbers = dict(zip(distinct, postings.hashes(map(str.casefold, distinct)), strict=True))
+    return np.fromiter(map(numbers.get, sources, repeat(0)), np.uint64, len(sources))
 
 
 def cosines(units: Floats, queries: Floats) -> NDArray[np.float64]:

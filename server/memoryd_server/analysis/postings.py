@@ -17,7 +17,7 @@ Values = NDArray[Any]
 # Each run is at least this many times the next one's size, so a lookup visits few.
 _TIER = 4
 _MOST_REMEMBERED = 1 << 18
-_NONE = np.empty(0, np.uint8)
+_NONE = np.empty(0, np.uint16)
 
 
 def hashes(texts: Iterable[str]) -> Hashes:
@@ -52,12 +52,12 @@ class Run(Struct, frozen=True):
         return cls(hashes[first], bounds.astype(np.int32), rows, values.take(entries))
 
     @classmethod
-    def counted(cls, hashes: Hashes, rows: Rows) -> "Run":
+    def counted(cls, hashes: Hashes, rows: Rows, most: int) -> "Run":
         """From occurrences in order of row. The value is how often the row has the hash."""
         order = np.argsort(hashes, kind="stable")
         hashes, rows = hashes[order], rows[order]
         entries = np.flatnonzero(starts(hashes) | starts(rows))
-        counts = np.minimum(np.diff(entries, append=len(rows)), 255).astype(np.uint8)
+        counts = np.minimum(np.diff(entries, append=len(rows)), most).astype(np.uint16)
         hashes = hashes[entries]
         first = np.flatnonzero(starts(hashes))
         bounds = np.append(first, len(entries)).astype(np.int32)

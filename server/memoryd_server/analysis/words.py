@@ -1,9 +1,9 @@
 """Cuts text into words for keyword search. A word is known only by its 64-bit hash."""
 
-import struct
 import unicodedata
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise, repeat
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -12,6 +12,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from memoryd_server import pacing
+from memoryd_server.analysis import spelling
+from memoryd_server.analysis.forms import Forms
 
 Hashes = NDArray[np.uint64]
 
@@ -20,16 +22,15 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 # Their calls say `concurrent=False`. Letting go of the interpreter for each starves other threads.
 _PIECE = regex.compile(
-    rf"([{_UNSPACED}]+)|({_LETTER}+(?:['\-_./:@]{_LETTER}+)*[+#]*)|(.)", regex.V1 | regex.DOTALL
+    rf"([{_UNSPACED}]+)|({_LETTER}+(?:['\-_./:@]{_LETTER}+)*[+#]*)|(\S)", regex.V1 | regex.DOTALL
 )
-_PART = regex.compile(r"[^\-_./:@+#]+")
-# Accents, the vowel points of Hebrew and Arabic, emoji variation marks and invisible characters.
-_IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\ufe0e\ufe0f\p{Cf}]")
-# Normalising a run of combining marks takes quadratic time, and no script needs over 30 (UAX 15).
-_EXCESS_MARKS = regex.compile(r"([\p{M}\p{Cf}\uff9e\uff9f]{30})[\p{M}\p{Cf}\uff9e\uff9f]+")
-_HARMLESS_CHARACTERS = 1000
-_PLAIN_LETTERS = str.maketrans("’‘ʼøłđıħ", "'''oldih")
-_OUTER_MARKS = ".,!?;:'\"()[]`"
+_MARK = regex.compile(r"[\-_./:@+#]")
+# Between the parts of ZX-41, loadUserAvatar, HTTPServer and v2.3.
+_BOUNDARY = regex.compile(
+    r"[\-_./:@+#]+|(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\d])(?=\p{Lu}\p{Ll}{2})|(?<=\b[vV])(?=\d+\.\d)",
+    regex.V1,
+)
+_OUTER_MARKS = ".,!?;:'\"()[]`*"
 
 _STOP_WORDS = frozenset(
     """
@@ -39,95 +40,171 @@ _STOP_WORDS = frozenset(
     once only or other our out over own same she should so some such than that that's the their
     them then there these they this those through to too under until up very was we were what when
     where which while who whom why will with would you you're your
+    he's how's let's she's there's they're we're we've what's when's where's who's you've
     """.split()  # noqa: SIM905
 )
+# Without those that are common words in other languages too.
+_ONLY_ENGLISH = _STOP_WORDS - set(
+    """
+    a all also am an as at be but by can do for had has have he her i in is just me more most my
+    no on once out over own same so to under up was we were will
+    """.split()  # noqa: SIM905
+) | {"The", "What", "When", "Where", "Which", "Who", "Why", "How", "This", "What's", "I'm", "I've"}
+# A text is English if it has one of those for each twelve of its words, or three in all.
+_WORDS_FOR_EACH, _ENOUGH = 12, 3
+
 # The lowest bits of a hash are flags. Words with either add nothing to a text's length.
 # A stop word or a punctuation mark, which a query uses only when it has nothing else.
 MINOR = 1
 # One character of unspaced text, whose pairs of characters are words too.
 CHARACTER = 2
-FLAGS = MINOR | CHARACTER
+# One of a word's forms in other languages.
+FORM = FLAGS = MINOR | CHARACTER
 
 _SOURCE = 0x9E3779B97F4A7C14
 
 
-def _hash(word: str, flag: int = 0) -> bytes:
-    return (xxhash.xxh3_64_intdigest(word.encode()) & ~FLAGS | flag).to_bytes(8, "little")
+def _hash(word: str, flag: int = 0) -> int:
+    return xxhash.xxh3_64_intdigest(word.encode()) & ~FLAGS | flag
 
 
-def _fold(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    text = text.replace("\u200b", " ")
-    if len(text) > _HARMLESS_CHARACTERS:
-        text = _EXCESS_MARKS.sub(r"\1", text)
-    bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold(), concurrent=False)
-    return unicodedata.normalize("NFC", bare.translate(_PLAIN_LETTERS))
+def form_hashes(forms: Iterable[str]) -> Iterator[int]:
+    return map(_hash, forms, repeat(FORM))
 
 
-class Chunks(dict[str, bytes]):
-    """The packed hashes of each run of characters between spaces, worked out on first use.
+def is_english(chunks: Sequence[str]) -> bool:
+    """Whether English stems serve a text. It then needs no other forms of its ASCII words."""
+    return len(_ONLY_ENGLISH.intersection(chunks)) >= min(len(chunks) / _WORDS_FOR_EACH, _ENOUGH)
+
+
+class Word(NamedTuple):
+    hash: int
+    # Casefolded. Empty for what has no other forms: a mark, unspaced text or joined parts.
+    text: str = ""
+
+
+class Analyser:
+    """It serves one thread at a time."""
+
+    def __init__(self) -> None:
+        self.forms = Forms()
+        self._stemmer = Stemmer.Stemmer("english", 0)
+
+    def words(self, chunk: str) -> list[Word]:
+        """Of a run of characters between spaces."""
+        if _is_plain(chunk):
+            return [self.word(chunk.lower())]
+        found = []
+        for unspaced, joined, mark in _PIECE.findall(spelling.normal(chunk), concurrent=False):
+            if unspaced:
+                found += [Word(_hash(a + b)) for a, b in pairwise(unspaced)]
+                found += [Word(_hash(character, CHARACTER)) for character in unspaced]
+            elif mark:
+                found.append(Word(_hash(mark, 0 if unicodedata.category(mark) == "So" else MINOR)))
+            else:
+                found += self._joined(joined)
+        return found
+
+    def word(self, folded: str) -> Word:
+        if (plain := spelling.plain(folded)) in _STOP_WORDS:
+            return Word(_hash(plain, MINOR))
+        return Word(_hash(self._stemmer.stemWord(spelling.american(plain))), folded)
+
+    def plain_hashes(self, words: Sequence[str]) -> Hashes:
+        """As `word`, for many that are lower-case ASCII and no stop words."""
+        stems = self._stemmer.stemWords(spelling.american(" ".join(words)).split())
+        hashes: Hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, stems)), "<u8")
+        hashes &= ~np.uint64(FLAGS)
+        return hashes
+
+    def parts(self, joined: str) -> list[Word]:
+        """The parts of a word such as "zx-41", and each two that stand side by side.
+
+        The pairs keep the parts' order, and match a spelling with no joint: "email", "ZX41".
+        """
+        parts = [part.casefold() for part in _BOUNDARY.split(joined, concurrent=False) if part]
+        pairs = (a + "." * (a[-1] + b[0]).isdigit() + b for a, b in pairwise(parts))
+        return [*map(self.word, parts), *(Word(self.word(pair).hash) for pair in pairs)]
+
+    def _joined(self, joined: str) -> list[Word]:
+        parts = self.parts(joined)
+        marks = [Word(_hash(mark, MINOR)) for mark in _MARK.findall(joined, concurrent=False)]
+        if len(parts) > 3 or joined[-1] in "+#":
+            # The whole is the best match, in whichever way its parts are joined.
+            whole = joined.casefold().replace("_", "").replace("-", "")
+            parts.insert(0, Word(self.word(whole).hash))
+        return parts + marks
+
+
+def _is_plain(chunk: str) -> bool:
+    """Whether it is one ASCII word, with no change of case inside."""
+    return chunk.isascii() and chunk.isalnum() and (chunk[1:].islower() or chunk.upper() == chunk)
+
+
+class _Packed(dict[str, bytes]):
+    """Each chunk's hashes as bytes, worked out on first use."""
+
+    def __init__(self, hashes: Callable[[str], list[int]]) -> None:
+        self._hashes = hashes
+
+    def __missing__(self, chunk: str) -> bytes:
+        core = chunk.strip(_OUTER_MARKS)
+        if core and core != chunk:
+            start = chunk.index(core)
+            marks = chunk[:start] + chunk[start + len(core) :]
+            packed = self[core] + b"".join(map(self.__getitem__, marks))
+        else:
+            packed = b"".join(each.to_bytes(8, "little") for each in self._hashes(chunk))
+        self[chunk] = packed
+        return packed
+
+
+class Chunks:
+    """Remembers the hashes of each run of characters between spaces.
 
     It serves one thread at a time, and holds words, so it must not outlive an erasure.
     """
 
     def __init__(self) -> None:
-        self._stemmer = Stemmer.Stemmer("english", 0)
+        analyser = self._analyser = Analyser()
 
-    def __missing__(self, chunk: str) -> bytes:
-        core = chunk.strip(_OUTER_MARKS)
-        if core.isascii() and core.isalnum():
-            hashes = self._word(core) if core == chunk else self[core] + self._marks(chunk, core)
-        else:
-            hashes = b"".join(
-                self._piece(*piece) for piece in _PIECE.findall(chunk, concurrent=False)
-            )
-        self[chunk] = hashes
-        return hashes
+        def forms(words: Iterable[Word], of_ascii: bool) -> Iterator[int]:
+            for _, text in words:
+                if text and text.isascii() == of_ascii:
+                    yield from form_hashes(analyser.forms.of(text) | analyser.forms.parts(text))
 
-    def _marks(self, chunk: str, core: str) -> bytes:
-        return b"".join(map(self.__getitem__, chunk.replace(core, "")))
+        def in_any_text(chunk: str) -> list[int]:
+            words = analyser.words(chunk)
+            hashes = [word.hash for word in words]
+            if not chunk.isascii():
+                spelt = (analyser.word(spelling.transliterated(text)) for _, text in words if text)
+                hashes += {word.hash for word in spelt}.difference(hashes)
+            return [*hashes, *forms(words, of_ascii=False)]
+
+        self._words = _Packed(in_any_text)
+        self._forms = _Packed(lambda chunk: [*forms(analyser.words(chunk), of_ascii=True)])
+
+    def __len__(self) -> int:
+        return len(self._words) + len(self._forms)
 
     def learn(self, chunks: Iterable[str]) -> None:
         """Works out all the plain words among these at once, without a Python call for each."""
         cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
-        plain = list(filter(str.isascii, filter(str.isalnum, cores)))
-        stems = map(str.encode, self._stemmer.stemWords(plain))
-        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, stems), "<u8", len(plain)) & ~np.uint64(
-            FLAGS
-        )
-        self.update(zip(plain, hashes.view("V8").tolist(), strict=True))
-
-    def _word(self, word: str) -> bytes:
-        return _hash(word, MINOR) if word in _STOP_WORDS else _hash(self._stemmer.stemWord(word))
-
-    def _piece(self, unspaced: str, word: str, mark: str) -> bytes:
-        if unspaced:
-            pairs = (unspaced[i : i + 2] for i in range(len(unspaced) - 1))
-            return b"".join((*map(_hash, pairs), *map(_hash, unspaced, repeat(CHARACTER))))
-        if mark:
-            return _hash(mark, 0 if unicodedata.category(mark) == "So" else MINOR)
-        parts = _PART.findall(word, concurrent=False)
-        if parts == [word]:
-            return self._word(word)
-        # "zx-41" is found by each part, and best by the whole.
-        joints = _PART.sub("", word, concurrent=False)
-        return b"".join((_hash(word), *map(self._word, parts), *map(self.__getitem__, joints)))
+        plain = list(filter(str.islower, filter(str.isascii, filter(str.isalnum, cores))))
+        hashes = self._analyser.plain_hashes(plain).view("V8").tolist()
+        self._words.update(zip(plain, hashes, strict=True))
 
     def pack(self, chunks: list[str]) -> bytes:
-        return b"".join(map(self.__getitem__, chunks))
-
-    def unpack(self, text: str) -> list[int]:
-        core = text.strip()
-        if core.isascii() and core.isalnum():
-            return [int.from_bytes(self._word(core.lower()), "little")]
-        return [word for (word,) in struct.iter_unpack("<Q", self.pack(_fold(text).split()))]
+        packed = b"".join(map(self._words.__getitem__, chunks))
+        if is_english(chunks):
+            return packed
+        return packed + b"".join(map(self._forms.__getitem__, chunks))
 
 
 def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes, NDArray[np.int64]]:
     """Every word of each text in turn, and the row of the text that it came from."""
     known = Chunks() if known is None else known
-    split = [_fold(text).split() for text in pacing.paced(texts)]
+    split = list(map(str.split, pacing.paced(texts)))
     if not known:
         known.learn(set(chain.from_iterable(split)))
     packed = list(map(known.pack, pacing.paced(split)))
@@ -135,8 +212,17 @@ def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes,
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)
 
 
-def of_chunk(text: str) -> list[int]:
-    return Chunks().unpack(text)
+def exact(text: str) -> list[int]:
+    """A text's words, without their other forms."""
+    analyser = Analyser()
+    return [word.hash for chunk in text.split() for word in analyser.words(chunk)]
+
+
+def of_sources(sources: Sequence[str]) -> tuple[Hashes, NDArray[np.int64]]:
+    """As `of_texts`, as `in_source` gives them."""
+    hashes, rows = of_texts(sources)
+    exact = hashes & FLAGS != FORM
+    return in_source(hashes[exact]), rows[exact]
 
 
 def in_source(words: Hashes) -> Hashes:

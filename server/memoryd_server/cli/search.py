@@ -1,16 +1,19 @@
 """The command that searches."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated, Any, cast
 
 import typer
 
-from memoryd import Filter, Hit
+from memoryd import Filter, Hit, Memory
 from memoryd.searches import Mode
 from memoryd.times import encode_duration
 from memoryd_server.cli.jsonl import to_record
 from memoryd_server.cli.options import Target, Vector, WithVectors, json_option, shared_options
 from memoryd_server.cli.output import print_table
+
+_COLUMNS = ("relevance", "id", "date", "source", "scope", "tags", "passage", "score", "shares")
 
 app = typer.Typer()
 
@@ -24,10 +27,18 @@ def search(
     limit: Annotated[int, typer.Option(min=1, help="The most hits to print.")] = 10,
     mode: Annotated[str | None, typer.Option(help="vector, keyword or hybrid.")] = None,
     min_similarity: Annotated[float | None, typer.Option(help="The lowest cosine.")] = None,
+    min_relevance: Annotated[
+        float, typer.Option(help="From 0 to 1. At 0.2, an unknown subject finds nothing.")
+    ] = 0,
+    speaker: Annotated[str, typer.Option(help='The source that "I" means.')] = "",
     vector: Vector = None,
     with_vectors: WithVectors = False,
     time: Annotated[
         str | None, typer.Option("--time", metavar="TIME", help="When it is asked. ISO 8601.")
+    ] = None,
+    time_zone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="For dates. That of --time, or else this machine's."),
     ] = None,
     recency_weight: Annotated[float, typer.Option(help="Favour new memories. Try 0.3.")] = 0,
     recency_half_life: Annotated[
@@ -52,7 +63,10 @@ def search(
         mode=cast(Mode | None, mode),
         min_similarity=min_similarity,
         with_vectors=with_vectors,
+        min_relevance=min_relevance,
+        speaker=speaker,
         time=time,
+        time_zone=time_zone or (None if time else datetime.now().astimezone().strftime("%z")),
         recency_weight=recency_weight,
         recency_half_life=None if half_life is None else half_life.ToTimedelta(),
         importance_weight=importance_weight,
@@ -63,25 +77,38 @@ def search(
         include_hidden=include_hidden,
     )
     records = map(_hit_record, hits) if target.as_json else _hit_rows(hits)
-    print_table(target, records, ["score", "id", "scope", "tags", "content", "shares"])
+    print_table(target, records, _COLUMNS)
 
 
 def _hit_record(hit: Hit) -> dict[str, Any]:
     optional = {
         "similarity": hit.similarity,
+        "content_omitted": hit.content_omitted or None,
         "shares": hit.shares,
         "before": list(map(to_record, hit.before)) or None,
         "after": list(map(to_record, hit.after)) or None,
     }
     given = {name: value for name, value in optional.items() if value is not None}
-    return {"memory": to_record(hit.memory), "score": hit.score, **given}
+    always = {"score": hit.score, "relevance": hit.relevance, "passage": hit.passage._asdict()}
+    return {"memory": to_record(hit.memory), **always, **given}
 
 
 def _hit_rows(hits: list[Hit]) -> Iterator[dict[str, Any]]:
-    """Neighbours are the rows with no score."""
+    """Neighbours are the rows with no relevance."""
     for hit in hits:
-        row = {"score": hit.score, **to_record(hit.memory)}
-        if hit.shares:
+        text, start, end = hit.passage
+        is_cut = hit.content_omitted or end < len(hit.memory.content)
+        row = _row(hit.memory, "…" * bool(start) + text.strip() + "…" * is_cut)
+        row["relevance"] = f"{hit.relevance:.2f}"
+        if hit.shares is not None:
             largest = sorted(hit.shares.items(), key=lambda each: (-abs(each[1]), each[0]))
             row["shares"] = [f"{name} {share:+.2f}" for name, share in largest if round(share, 2)]
-        yield from (*map(to_record, hit.before), row, *map(to_record, hit.after))
+            row["score"] = hit.score
+        yield from (_row(each, each.content) for each in hit.before)
+        yield row
+        yield from (_row(each, each.content) for each in hit.after)
+
+
+def _row(memory: Memory, passage: str) -> dict[str, Any]:
+    record = to_record(memory)
+    return record | {"date": record["create_time"][: len("YYYY-MM-DD")], "passage": passage}

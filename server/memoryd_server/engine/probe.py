@@ -8,34 +8,57 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import limits
 from memoryd_server.analysis import dates
 from memoryd_server.analysis.question import Question
+from memoryd_server.engine.backgrounds import Backgrounds
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.errors import check_count, invalid, over_limit
 from memoryd_server.model import times, vectors
 from memoryd_server.model.memories import check_name
 from memoryd_server.model.records import Shape
 from memoryd_server.model.vectors import Floats
+from memoryd_server.ranking import rivals
+from memoryd_server.ranking.background import Background
 from memoryd_server.ranking.preferences import Preferences
 
 _DEFAULT_LIMIT = 10
+# Diversity chooses among this many times the limit.
+_DIVERSE_AMONG = 4
 _DEFAULT_HALF_LIFE = 30 * dates.DAY
 _NO_VECTORS: Floats = np.empty((0, 0), np.float32)
 
 
 class Probe:
     def __init__(
-        self, tenant: str, request: pb.SearchRequest, shape: Shape, embedding: Embedding
+        self,
+        tenant: str,
+        request: pb.SearchRequest,
+        shape: Shape,
+        embedding: Embedding,
+        backgrounds: Backgrounds,
     ) -> None:
         check_count("limit", request.limit, limits.HITS)
         check_count("neighbours", request.neighbours, limits.NEIGHBOURS)
         check_count("max_characters", request.max_characters, 2**31)
         check_name("query", request.query, limits.QUERY_BYTES)
+        check_name("speaker", request.speaker, limits.NAME_BYTES)
         text = request.query.strip()
         self.limit = request.limit or _DEFAULT_LIMIT
         self.preferences = _preferences(request)
         self.mode = _mode(request, bool(text), bool(shape.model), self.preferences.any)
-        by_vector = self.mode == pb.SEARCH_MODE_VECTOR
-        self.question = None if by_vector else Question(text, self.preferences.now)
+        hybrid, zone = (
+            self.mode == pb.SEARCH_MODE_HYBRID,
+            times.zone("time_zone", request.time_zone),
+        )
+        self.question = None
+        if self.mode != pb.SEARCH_MODE_VECTOR:
+            self.question = Question(text, self.preferences.now, zone, hybrid)
+        self.speaker = request.speaker.strip()
+        # How many of the best the hits are chosen from.
+        self.wanted = self.limit * (_DIVERSE_AMONG if self.preferences.diversity else 1)
+        self.wanted = max(self.wanted, rivals.AMONG * hybrid)
 
+        self.min_relevance = request.min_relevance
+        if not 0 <= self.min_relevance <= 1:
+            raise invalid("min_relevance", "must be from 0 to 1")
         self.min_similarity = request.min_similarity if request.HasField("min_similarity") else None
         if self.min_similarity is not None:
             if self.mode == pb.SEARCH_MODE_KEYWORD:
@@ -47,6 +70,7 @@ class Probe:
         self.vectors = _NO_VECTORS
         # A vector for each of the question's pieces, where the embedder gives them.
         self.pieces: Floats | None = None
+        self.background = Background()
         if request.vector:
             vector = vectors.array(request.vector)
         elif self.mode == pb.SEARCH_MODE_KEYWORD:
@@ -59,6 +83,8 @@ class Probe:
             vector, self.pieces = embedder.embed_pieces(text, self.question.pieces)
         vectors.check_size("vector", vector, shape.vector_size)
         direction = vectors.direction(vector)
+        if not request.vector:
+            self.background = backgrounds.of(direction)
         if shape.vector_size:
             self.vectors = direction[None]
         else:

@@ -38,9 +38,9 @@ class Selection(Protocol):
         """Counts among the memories that pass `corpus`, selected or not."""
 
     def matching(self, statistics: Statistics, limit: int) -> KeyArray:
-        """The keys with the highest BM25 score, best first, of those that hold a word."""
+        """The keys whose best passage scores highest, best first, of those that hold a word."""
 
-    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> Signals | None:
+    def signals(self, keys: KeyArray, vectors: Floats, words: Statistics | None) -> Signals | None:
         """Of those keys that are selected. None has the engine measure them from the store.
 
         An index that gives signals is asked again inside a read of the store, so must not

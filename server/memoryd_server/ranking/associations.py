@@ -33,7 +33,7 @@ class Pull(NamedTuple):
 
 
 def feedback(signals: Signals, scale: float) -> NDArray[Any] | None:
-    quality = signals["traits"][:, traits.QUALITY]
+    quality = signals["traits"][:, traits.FEEDBACK]
     return _FEEDBACK * scale * quality.astype(np.float64) if np.count_nonzero(quality) else None
 
 

@@ -3,15 +3,17 @@
 Each weight is in units of `scale`, the score of a clear match.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memoryd_server.analysis import traits
+from memoryd.v1.memory_pb2 import Memory
+from memoryd_server.analysis import passages, traits
 from memoryd_server.analysis.documents import Documents
 from memoryd_server.analysis.words import MINOR
+from memoryd_server.model import vectors
 from memoryd_server.model.records import Record
 from memoryd_server.ranking.signals import Signals
 
@@ -39,20 +41,26 @@ class Preferences(NamedTuple):
 
 
 def diversify(
-    records: Sequence[Record], scores: NDArray[Any], weight: float, limit: int
+    records: Iterable[Record], scores: NDArray[Any], weight: float, limit: int
 ) -> tuple[list[int], list[float]]:
     """Maximal marginal relevance: the rows chosen, in order, and what each loses for being like
     one chosen before it."""
-    likeness = _likeness(Documents(records))
-    nearest, left = np.zeros(len(records)), scores.copy()
+    likeness = _likeness(Documents(list(map(_opening, records))))
+    nearest, left = np.zeros(len(scores)), scores.copy()
     rows, losses = [], []
-    for _ in range(min(limit, len(records))):
+    for _ in range(min(limit, len(scores))):
         row = int((left - weight * nearest).argmax())
         rows.append(row)
         losses.append(float(weight * nearest[row]))
         left[row] = -np.inf
         nearest = np.maximum(nearest, likeness[row])
     return rows, losses
+
+
+def _opening(record: Record) -> Record:
+    """All that is compared, so that many large memories take little room."""
+    content = record.memory.content[: passages.CHARACTERS]
+    return Record(record.key, Memory(content=content), vectors.of(record.memory)[:1])
 
 
 def _likeness(documents: Documents) -> NDArray[Any]:

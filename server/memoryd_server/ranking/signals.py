@@ -8,22 +8,25 @@ from numpy.typing import NDArray
 
 from memoryd_server.analysis.documents import Sheet, cosines, unit_vectors
 from memoryd_server.analysis.postings import Rows
-from memoryd_server.analysis.words import Hashes
 from memoryd_server.model.records import Record
 from memoryd_server.model.vectors import Floats
+from memoryd_server.ranking.bm25 import Statistics, best_passages
 
 # A row for each candidate: the columns of Documents, "similarity" with a column for each of the
-# query's vectors, and "word_counts" with a column for each of its words.
+# query's vectors, "passage" with the number of the passage that best matches the query's words,
+# and "word_counts" with that passage's count of each word.
 Signals = dict[str, NDArray[Any]]
 
 
-def measure(documents: Sheet, rows: Rows, vectors: Floats, words: Hashes | None) -> Signals:
+def measure(documents: Sheet, rows: Rows, vectors: Floats, words: Statistics | None) -> Signals:
     """Without words, only what vector mode needs."""
     if words is None:
         return {"key": documents["key"][rows], "similarity": documents.similarity(rows, vectors)}
     signals = documents.take(rows)
     signals["similarity"] = documents.similarity(rows, vectors)
-    signals["word_counts"] = documents.word_counts(rows, words)
+    signals["word_counts"], signals["passage"] = best_passages(
+        documents.word_entries(rows, words.words), signals["length"], signals["passages"], words
+    )
     return signals
 
 
@@ -40,8 +43,10 @@ def subset(signals: Signals, rows: Rows) -> Signals:
     return {name: values.take(rows, axis=0) for name, values in signals.items()}
 
 
-def joined(first: Signals, second: Signals) -> Signals:
-    return {name: np.concatenate((values, second[name])) for name, values in first.items()}
+def joined(first: Signals, *rest: Signals) -> Signals:
+    if not rest:
+        return first
+    return {name: np.concatenate([each[name] for each in (first, *rest)]) for name in first}
 
 
 def best(scores: NDArray[Any], keys: NDArray[np.int64], limit: int) -> Rows:

@@ -34,7 +34,7 @@ class Chosen:
         self.count = int(np.count_nonzero(which)) if self._is_mask else len(which)
         self.everything = self.count == among
         self.by_vector: Chosen | None = None
-        self.total_length: float | None = None
+        self.size: NDArray[np.float64] | None = None
 
     @cached_property
     def mask(self) -> Mask:

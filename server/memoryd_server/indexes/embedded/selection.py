@@ -5,6 +5,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
+from memoryd_server.analysis.documents import COUNT_BITS, MOST_COUNT
 from memoryd_server.analysis.postings import Rows, starts
 from memoryd_server.analysis.query import Query
 from memoryd_server.analysis.words import Hashes
@@ -112,45 +113,65 @@ class EmbeddedSelection:
         table = self._table
         among = self._chosen if corpus == self._query else table.masks.passing(table, corpus)
         holders, rows, _ = table.words.gather(words)
-        if not among.everything:
+        if not (among.everything and table.one_passage_each):
             ends = holders.cumsum()
-            inside = among.mask.take(rows).nonzero()[0]
+            counted = among.mask.take(rows)
+            if not table.one_passage_each:
+                # A memory has an entry for each passage, and they stand together.
+                first = starts(rows)
+                first[(ends - holders).compress(holders > 0)] = True
+                counted &= first
+            inside = counted.nonzero()[0]
             holders = inside.searchsorted(ends) - inside.searchsorted(ends - holders)
-        if among.total_length is None:
+        if among.size is None:
             if among.count * 2 < len(table):
-                among.total_length = table.length_of(among.rows)
+                among.size = table.size_of(among.rows)
             else:
-                left_out = (table["alive"] > among.mask).nonzero()[0]
-                among.total_length = table.total_length - table.length_of(left_out)
-        return bm25.Statistics(words, holders.astype(float), among.count, among.total_length)
+                among.size = table.size - table.size_of((table["alive"] > among.mask).nonzero()[0])
+        length, passages = among.size.tolist()
+        return bm25.Statistics(words, holders.astype(float), among.count, length, int(passages))
 
     @_locked
     def matching(self, statistics: bm25.Statistics, limit: int) -> KeyArray:
         table = self._table
-        sizes, holders, counts = table.words.gather(statistics.words)
+        sizes, holders, values = table.words.gather(statistics.words)
         weights = statistics.weights.repeat(sizes)
         if not self._chosen.everything:
             selected = self._chosen.mask.take(holders).nonzero()[0]
-            holders, counts, weights = (each.take(selected) for each in (holders, counts, weights))
+            holders, values, weights = (each.take(selected) for each in (holders, values, weights))
         if not len(holders):
             return _NO_KEYS
-        weights *= bm25.saturate(counts, table["length"].take(holders), statistics.mean_length)
-        # Only the rows that hold a word are cleared, or read.
-        totals = np.empty(len(table))
-        totals[holders] = 0
-        np.add.at(totals, holders, weights)
-        # A row comes once for each of its words, so this many entries hold enough distinct rows.
+        lengths, places, room = table["length"].take(holders), holders, len(table)
+        if not table.one_passage_each:
+            passages, ends = table["passages"].take(holders), table.passage_ends.values
+            lengths, room = bm25.passage_length(lengths, passages), ends[-1]
+            places = ends.take(holders) - passages + (values >> COUNT_BITS)
+            values = values & MOST_COUNT
+        weights *= bm25.saturate(values, lengths, statistics.mean_length)
+        # Only the passages that hold a word are cleared, or read.
+        totals = np.empty(room)
+        totals[places] = 0
+        np.add.at(totals, places, weights)
+        scores = totals.take(places)
+        # A passage comes once for each of its words, and a row may have many passages.
         enough = limit * len(statistics.words)
-        if len(holders) > enough:
-            scores = totals.take(holders)
-            holders = holders.compress(scores >= np.partition(scores, -enough)[-enough])
-        holders = np.sort(holders)
-        holders = holders.compress(starts(holders))
-        keys: KeyArray = table["key"].take(holders)
-        return keys.take(signals.best(totals.take(holders), keys, limit))
+        while True:
+            rows, best = holders, scores
+            if len(scores) > enough:
+                high = (scores >= np.partition(scores, -enough)[-enough]).nonzero()[0]
+                rows, best = holders.take(high), scores.take(high)
+            order = rows.argsort()
+            firsts = starts(rows.take(order)).nonzero()[0]
+            if len(firsts) >= limit or len(rows) == len(holders):
+                break
+            enough *= 4
+        keys: KeyArray = table["key"].take(rows.take(order.take(firsts)))
+        return keys.take(signals.best(np.maximum.reduceat(best.take(order), firsts), keys, limit))
 
     @_locked
-    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> signals.Signals:
+    def signals(
+        self, keys: KeyArray, vectors: Floats, words: bm25.Statistics | None
+    ) -> signals.Signals:
         if self._nearest and self._nearest[0] is keys:
             return signals.measure(self._table, self._nearest[1], vectors, words)
         rows = self._table.rows(keys)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memoryd_server.analysis.columns import Column
 from memoryd_server.analysis.documents import Sheet
@@ -68,8 +69,11 @@ class Table(Sheet):
         self.fallen: list[Rows] = []
         self._sums = Column(np.empty(0, np.uint32))
         self._dead = 0
-        # How many words the living rows hold.
-        self.total_length = 0.0
+        # How many words and passages the living rows have.
+        self.size = np.zeros(2)
+        # For each row, how many passages it and all before it have.
+        self.passage_ends = Column(np.empty(0, np.int32))
+        self.one_passage_each = True
         # Where each block begins. The last is open, and may be empty.
         self._firsts = [0]
         self._sealed_bytes = 0
@@ -85,16 +89,25 @@ class Table(Sheet):
         return self._locate(keys)[1]
 
     def _all_columns(self) -> tuple[Column, ...]:
-        return *self.columns.values(), self.owners, self._sums, self._keys, self._rows
+        return (
+            *self.columns.values(),
+            self.owners,
+            self.passage_ends,
+            self._sums,
+            self._keys,
+            self._rows,
+        )
 
     def reserve(self, rows: int) -> None:
         """Spares a table that is about to take so many rows the copying as it grows."""
         for column in self._all_columns():
             column.reserve(rows + rows // 8)
 
-    def length_of(self, rows: Rows) -> float:
+    def size_of(self, rows: Rows) -> NDArray[np.float64]:
         # In 64 bits, since a large space has more words than 32 can count.
-        return float(np.add.reduce(self["length"].take(rows), dtype=np.float64))
+        length = np.add.reduce(self["length"].take(rows), dtype=np.float64)
+        passages = len(rows) if self.one_passage_each else self["passages"].take(rows).sum()
+        return np.array((length, passages))
 
     @property
     def nbytes(self) -> int:
@@ -135,7 +148,7 @@ class Table(Sheet):
         self, part: Part, units: Floats = _NO_UNITS, dying: Rows | None = None, seal: bool = False
     ) -> None:
         """The part's vectors are `units`, or else are next in `self.vectors` already."""
-        first, windows = len(self), part.columns["windows"]
+        first, windows, passages = len(self), part.columns["windows"], part.columns["passages"]
         codes = part.by_vector.get("code")
         if codes is None and self.scan and len(units):
             codes = self.scan.encode(units)
@@ -159,14 +172,17 @@ class Table(Sheet):
             if dying is not None and len(dying):
                 self["alive"][dying] = False
                 self._dead += len(dying)
-                self.total_length -= self.length_of(dying)
+                self.size -= self.size_of(dying)
                 self._touch(dying)
                 self.fallen.append(dying)
             self.words, self.terms, self.numbers = grown
             for name, column in self.columns.items():
                 column.extend(part.columns[name])
             self._enter(part.columns["key"], rows, part.columns["alive"])
-            self.total_length += self.length_of(rows.compress(part.columns["alive"]))
+            before = self.passage_ends.values[-1] if first else 0
+            self.passage_ends.extend(before + passages.cumsum(dtype=np.int32))
+            self.one_passage_each &= bool((passages <= 1).all())
+            self.size += self.size_of(rows.compress(part.columns["alive"]))
             self.owners.extend(rows.repeat(windows))
             self.one_vector_each &= bool((windows == 1).all())
             self._sums.extend(part.by_vector["sum"])

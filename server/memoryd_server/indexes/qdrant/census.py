@@ -18,7 +18,7 @@ from memoryd_server.ranking import bm25
 _MOST_SPACES = 128
 _MOST_COUNTS = 4096
 
-# By corpus and word, its holders. With no word, the corpus's count and total length.
+# By corpus and word, its holders. With no word, the corpus's count, total length and passages.
 _Counts = dict[tuple[int, int | None], Any]
 
 
@@ -33,8 +33,10 @@ class Census:
         kept = self._kept(view.generation)
         new: _Counts = {}
         if (name, None) not in kept:
-            lengths = tally(view.backend, size, keywords.LENGTH, view.passing(corpus), exact=True)
-            new[name, None] = sum(lengths.values()), sum(k * n for k, n in lengths.items())
+            sizes = tally(view.backend, size, keywords.SIZE, view.passing(corpus), exact=True)
+            having = np.fromiter(sizes.values(), np.int64)
+            lengths, passages = keywords.length_and_passages(sizes)
+            new[name, None] = int(having.sum()), float(having @ lengths), int(having @ passages)
         if unknown := [word for word in words.tolist() if (name, word) not in kept]:
             filters = [view.passing(corpus, keywords.holding(word)) for word in unknown]
             for word, count in zip(unknown, view.backend.count(size, filters), strict=True):
@@ -43,8 +45,7 @@ class Census:
             view.prove()
             kept.update(new)
         holders = np.array([kept[name, word] for word in words.tolist()], np.float64)
-        count, total_length = kept[name, None]
-        return bm25.Statistics(words, holders, count, float(total_length))
+        return bm25.Statistics(words, holders, *kept[name, None])
 
     def forget(self, number: int) -> None:
         with self._lock:

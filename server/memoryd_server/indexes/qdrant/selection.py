@@ -82,7 +82,7 @@ class QdrantSelection:
         fields = keywords.scored_from(statistics)
         return self._best(order, fields, scores, limit, 3 * limit + 16, limit + _KEYWORD_REACH)
 
-    def signals(self, keys: KeyArray, vectors: Floats, words: Hashes | None) -> None:
+    def signals(self, keys: KeyArray, vectors: Floats, words: bm25.Statistics | None) -> None:
         return None
 
     def _best(
