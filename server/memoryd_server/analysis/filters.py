@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -125,8 +126,7 @@ class Selector:
         place = f"{place}.{test}"
         if test in _ORDER_TESTS:
             compare = _compare(place, field, _ORDER_TESTS[test], getattr(condition, test))
-            # Only the store can order text, so it should at least be spared memories without any.
-            return query.all_of(there, compare) if isinstance(compare.value, str) else compare
+            return _text_order(there, compare) if isinstance(compare.value, str) else compare
         values = condition.one_of.values if test == "one_of" else [condition.eq]
         if field in terms.FLAG_FIELDS:
             flags = {_scalar(place, field, value)[1] for value in values}
@@ -201,6 +201,18 @@ def _compare(place: str, field: str, test: str, scalar: Scalar) -> Compare:
     if value is None or isinstance(value, bool):
         raise invalid(place, "needs a number, a time or text")
     return Compare(terms.as_time(field) if kind == "time" else field, test, value)
+
+
+def _text_order(there: Query, compare: Compare) -> Query:
+    """Only the store can order text. It is spared what has none, or another day's date."""
+    if not compare.field.startswith(terms.METADATA):
+        return query.all_of(there, compare)
+    dates, day = range(10**8), str(compare.value)[: len(terms.date_text(0))]
+    field = terms.as_date(compare.field)
+    earlier = Compare(field, "lt", bisect_left(dates, day, key=terms.date_text))
+    later = Compare(field, "ge", bisect_right(dates, day, key=terms.date_text))
+    passes, fails = (later, earlier) if compare.test in ("gt", "ge") else (earlier, later)
+    return query.any_of(passes, query.all_of(there, query.negate(fails), compare))
 
 
 def _rows(flat: terms.Flat, test: query.Leaf) -> list[int]:

@@ -34,6 +34,7 @@ FIELDS = (*TEXT_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS, *TIME_FIELDS, METADATA)
 # Every memory has these, so none needs a term that says so.
 ALWAYS_THERE = frozenset(("id", "scope", "importance", "revision", "create_time", "update_time"))
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _PLAIN_KEY = re.compile(r"[^.`=@]+")
 _PLAIN_PATH = re.compile(rf"{METADATA}\.[^`@]+")
 # Each value beneath a key repeats its name, so a longer one gives way to its hash.
@@ -74,6 +75,18 @@ def within(scope: str) -> str:
 def as_time(field: str) -> str:
     """Where a field's times are kept, apart from its numbers."""
     return f"{field}@time"
+
+
+def as_date(field: str) -> str:
+    """Where texts that begin with a date have it as a number, such as 20260601, to be ordered by.
+
+    Not those in a list, so that a memory with such a number has no other value in the field.
+    """
+    return f"{field}@date"
+
+
+def date_text(number: int) -> str:
+    return f"{number // 10_000:04}-{number // 100 % 100:02}-{number % 100:02}"
 
 
 class Flat:
@@ -149,24 +162,27 @@ class Flat:
                 self.terms[METADATA].append(row)
                 self._add_value(METADATA, members, row)
 
-    def _add_value(self, field: str, value: Any, row: int) -> None:
+    def _add_value(self, field: str, value: Any, row: int, listed: bool = False) -> None:
         kind = type(value)
         if kind is dict:
             for key, member in value.items():
                 if (name := self._children.get((field, key))) is None:
                     name = self._children[field, key] = child(field, key)
                 self.terms[name].append(row)
-                self._add_value(name, member, row)
+                self._add_value(name, member, row, listed)
         elif kind is list:
             for element in value:
-                self._add_value(field, element, row)
+                self._add_value(field, element, row, True)
         else:
             self.terms[equal(field, value)].append(row)
             if kind is int or kind is float:
                 self._add_number(field, value, row)
-            elif kind is str and (time := times.parse(value)) is not None:
-                self.terms[equal_time(field, time)].append(row)
-                self._add_number(as_time(field), time, row)
+            elif kind is str and (date := _DATE.match(value)):
+                if not listed:
+                    self._add_number(as_date(field), int(date[0].replace("-", "")), row)
+                if (time := times.parse(value)) is not None:
+                    self.terms[equal_time(field, time)].append(row)
+                    self._add_number(as_time(field), time, row)
 
     def _add_number(self, field: str, value: int | float, row: int) -> None:
         rows, values = self.numbers[field]
