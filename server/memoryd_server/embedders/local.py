@@ -109,7 +109,7 @@ class LocalEmbedder:
 
         files, recipe = self._source.fetch()
         tokenizer = WindowTokenizer(files.tokenizer, recipe)
-        network = Network(files.weights, recipe.pooling)
+        network = Network(files, recipe.pooling)
         # A model that cannot take a full window fails here, and not on some later long text.
         for prefix in {recipe.query_prefix, recipe.passage_prefix}:
             vector = network.vector(next(iter(tokenizer.windows("a " * recipe.window, prefix))))

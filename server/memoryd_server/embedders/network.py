@@ -1,4 +1,4 @@
-"""Runs an ONNX transformer on one window of tokens."""
+"""Runs a transformer on one window of tokens."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from memoryd_server import pacing
+from memoryd_server.embedders.bert import Bert
 from memoryd_server.embedders.recipe import UnusableModel
+from memoryd_server.embedders.sources import ModelFiles
 from memoryd_server.model.vectors import unit
 
 _INPUTS: dict[str, Callable[[NDArray[np.integer]], NDArray[np.integer]]] = {
@@ -31,7 +33,23 @@ class Network:
     """Never runs a batch. A dynamically quantised model scales its activations by the range of
     the whole batch, so a text's vector would depend on the texts beside it."""
 
-    def __init__(self, weights: Path, pooling: str) -> None:
+    def __init__(self, files: ModelFiles, pooling: str) -> None:
+        self._run = Bert(files.weights, files.config) if files.config else _Onnx(files.weights)
+        self._pool = _POOLINGS[pooling]
+
+    def vector(self, window: list[int]) -> NDArray[np.float32]:
+        return self.pooled(self.tokens(window))
+
+    def pooled(self, tokens: NDArray[np.float32]) -> NDArray[np.float32]:
+        return unit(self._pool(tokens))
+
+    def tokens(self, window: list[int]) -> NDArray[np.float32]:
+        with pacing.aside():
+            return self._run(window)
+
+
+class _Onnx:
+    def __init__(self, weights: Path) -> None:
         options = onnxruntime.SessionOptions()
         # Each run stays on the calling thread, so onnxruntime has no threads to spin when idle.
         options.intra_op_num_threads = 1
@@ -39,8 +57,6 @@ class Network:
         self._session = onnxruntime.InferenceSession(
             weights, options, providers=["CPUExecutionProvider"]
         )
-        self._pool = _POOLINGS[pooling]
-
         self._inputs = {}
         for wanted in self._session.get_inputs():
             if wanted.name not in _INPUTS or wanted.type not in _INPUT_TYPES:
@@ -51,17 +67,10 @@ class Network:
         if not self._outputs:
             raise UnusableModel(f"it has no output named {' or '.join(_OUTPUTS)}")
 
-    def vector(self, window: list[int]) -> NDArray[np.float32]:
-        return self.pooled(self.tokens(window))
-
-    def pooled(self, tokens: NDArray[np.float32]) -> NDArray[np.float32]:
-        return unit(self._pool(tokens))
-
-    def tokens(self, window: list[int]) -> NDArray[np.float32]:
+    def __call__(self, window: list[int]) -> NDArray[np.float32]:
         ids = np.array([window], np.int64)
         feed = {
             name: _INPUTS[name](ids).astype(dtype, copy=False)
             for name, dtype in self._inputs.items()
         }
-        with pacing.aside():
-            return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)
+        return np.asarray(self._session.run(self._outputs, feed)[0][0], np.float32)

@@ -1,6 +1,7 @@
 """Where a local model's files come from, and the name that its vectors get."""
 
 import hashlib
+import json
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from memoryd_server.errors import SetupError
 _TOKENIZER = "tokenizer.json"
 # In order of preference.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+_SAFETENSORS, _CONFIG = "model.safetensors", "config.json"
 
 # Pinned, so that the default's name means the same vectors on every machine.
 _DEFAULT_COMMIT = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -25,6 +27,8 @@ class ModelFiles:
     weights: Path
     # An ONNX file holds 2 GB at most. A larger model keeps its tensors beside it.
     external_weights: Path | None
+    # Only beside safetensors weights, which do not say how they are to be run.
+    config: Path | None = None
 
     @classmethod
     def found_by(cls, find: Find) -> "ModelFiles":
@@ -34,11 +38,21 @@ class ModelFiles:
         for name in _WEIGHTS:
             if weights := find(name):
                 return cls(tokenizer, weights, find(f"{name}_data"))
-        raise UnusableModel(f"it has no ONNX weights ({', '.join(_WEIGHTS)})")
+        if (config := find(_CONFIG)) and json.loads(config.read_bytes()).get(
+            "model_type"
+        ) == "bert":
+            weights = find(_SAFETENSORS)
+        if not weights:
+            raise UnusableModel(
+                f"it has no ONNX weights ({', '.join(_WEIGHTS)}), and is no BERT in {_SAFETENSORS}"
+            )
+        return cls(tokenizer, weights, None, config)
 
     def digest(self) -> str:
         whole = hashlib.sha256()
-        for path in filter(None, (self.tokenizer, self.weights, self.external_weights)):
+        for path in filter(
+            None, (self.tokenizer, self.weights, self.external_weights, self.config)
+        ):
             with path.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return whole.hexdigest()
