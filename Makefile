@@ -31,10 +31,10 @@ bench-import: .venv/.dev
 	$(BIN)/python -m benchmarks.importing $(ARGS)
 
 bench-recall: .venv/.run .tools/peers/.synced
-	$(BIN)/python -m benchmarks.recall "$(or $(DATA),$(error Give DATA=DIR))" $(ARGS)
+	$(BIN)/python -m benchmarks.recall $(or $(DATA),$(error Give DATA="DIR...")) $(ARGS)
 
 fit-ranking: .venv/.run
-	$(BIN)/python -m benchmarks.recall "$(or $(DATA),$(error Give DATA=DIR))" --fit $(ARGS)
+	$(BIN)/python -m benchmarks.recall $(or $(DATA),$(error Give DATA="DIR...")) --fit $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check

@@ -1,68 +1,40 @@
-"""Recall through gRPC beside the baselines, and the time of a text query."""
+"""Recall through gRPC beside the baselines, and what `min_relevance` keeps out."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from statistics import mean
 
 from benchmarks.figures import Figure
-from benchmarks.floor import BARE_CALL, Floor
-from benchmarks.recall import copies, lance, served
+from benchmarks.recall import lance, served
 from benchmarks.recall.labelled import Answers, Labelled
-from benchmarks.recall.pools import Weights
+from benchmarks.recall.suite import Suite
 from benchmarks.recall.vectors import VectorCache
 from benchmarks.tasks import timed
+from memoryd import Client
+from memoryd_server.ranking.relevance import THRESHOLD
 
-COLUMNS = VECTORS, LANCE, NO_CONTEXT, SHIPPED, LEFT_OUT = (
+COLUMNS = VECTORS, LANCE, LEFT_OUT, SHIPPED = (
     "Vectors alone",
     "LanceDB hybrid",
-    "No threads or sources",
-    "memoryd",
     "memoryd, left out",
+    "memoryd",
 )
-EMBEDDED = "embedded"
-_TIMED, _WARM_UPS = 1000, 200
+RELEVANCE_HEADINGS = ("Questions", "Put to", "Get nothing", "Recall@10 lost")
+_TIMED, _WARM_UPS = 600, 100
 
 # By column.
 Row = dict[str, Answers]
 
 
-def on_index(
-    index: str,
-    chats: Sequence[Labelled],
-    others: Sequence[Labelled],
-    weights: dict[str, Weights],
-    cache: VectorCache,
-) -> list[Row]:
-    """A row for each set. `weights` has those for each conversation of `chats`, or is empty."""
-    with TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        with served.server(folder, index) as client:
-            for labelled in (*chats, *others):
-                print(f"Asking {index}: {labelled.name}", file=sys.stderr)
-                space = served.store(client, labelled, cache)
-                row = {SHIPPED: served.answers(space, labelled)}
-                if index == EMBEDDED:
-                    row[VECTORS] = served.answers(space, labelled, "vector")
-                if index == EMBEDDED and labelled in chats:
-                    bare = copies.bare(labelled)
-                    row[NO_CONTEXT] = served.answers(served.store(client, bare, cache), bare)
-                rows.append(row)
-        if weights:
-            for row, found in zip(
-                rows, served.left_out(folder, index, chats, weights), strict=False
-            ):
-                row[LEFT_OUT] = found
-        if index.startswith("qdrant:"):
-            # That index outlives the store.
-            with served.server(folder, index) as client:
-                for labelled in (*chats, *others):
-                    client.drop_space(labelled.name)
-    return rows
+def on_memoryd(client: Client, labelled: Labelled) -> Row:
+    print(f"Asking memoryd: {labelled.name}", file=sys.stderr)
+    return {
+        SHIPPED: served.answers(client, labelled),
+        VECTORS: served.answers(client, labelled, mode="vector"),
+    }
 
 
 def on_lance(python: Path, labelled: Labelled, cache: VectorCache) -> Answers:
@@ -77,13 +49,27 @@ def on_lance(python: Path, labelled: Labelled, cache: VectorCache) -> Answers:
     return [known.get(question, []) for question in labelled.questions]
 
 
-def latencies(labelled: Labelled, cache: VectorCache) -> tuple[Figure, Figure]:
-    """Of a text query through the Python client, and of a bare call."""
-    labelled = replace(labelled, questions=list(islice(cycle(labelled.questions), _TIMED)))
-    with TemporaryDirectory() as name:
-        with served.server(Path(name), EMBEDDED) as client:
-            ask = partial(served.answer, served.store(client, labelled, cache))
-            query, _ = timed(ask, labelled.questions, labelled.questions[:_WARM_UPS])
-        with closing(Floor(Path(name))) as floor:
-            bare, _ = timed(floor.search, range(_TIMED), range(_WARM_UPS))
-    return Figure.latency("text query", "memoryd", query), Figure.latency(BARE_CALL, "gRPC", bare)
+def at_threshold(client: Client, suite: Suite, rows: dict[str, Row]) -> Iterator[list[str]]:
+    def nothing(answers: Answers) -> str:
+        return f"{mean(not ids for ids in answers):.0%}"
+
+    ask = partial(served.answers, client, min_relevance=THRESHOLD)
+    for member in suite.members:
+        each, answers = member.labelled, ask(member.labelled)
+        lost = each.recall(rows[each.name][SHIPPED]).mean() - each.recall(answers).mean()
+        yield [each.name, "their own memories", nothing(answers), f"{lost:.3f}"]
+    for name, pairs in (("chats", suite.unrelated()), ("notes", suite.unrelated_notes())):
+        unrelated = []
+        for origin, each in pairs:
+            answers = ask(each)
+            unrelated += answers
+            yield [origin.name, f"another scope, of {each.name}", nothing(answers), ""]
+        if unrelated:
+            yield [f"all those {name}", "another scope", nothing(unrelated), ""]
+
+
+def latency(client: Client, labelled: Labelled) -> Figure:
+    """Of a text query through the Python client, embedding included."""
+    ask = partial(served.answer, client.with_options(space=labelled.name))
+    questions = list(islice(cycle(labelled.questions), _TIMED))
+    return Figure.latency("text query", "memoryd", timed(ask, questions, questions[:_WARM_UPS])[0])

@@ -34,12 +34,7 @@ def short(given: Labelled) -> Labelled:
                 content = piece.rstrip(".,") or piece
                 id = f"{turn.id}/{number}"
                 messages.append(replace(turn, id=id, content=content, time=now, thread="chat"))
-    return Labelled("Cut into short messages", messages, given.questions)
-
-
-def bare(given: Labelled) -> Labelled:
-    messages = [replace(each, source="", thread="") for each in given.messages]
-    return Labelled(f"{given.name}, bare", messages, given.questions)
+    return Labelled(f"{given.name}, cut into short messages", messages, given.questions)
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -7,25 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.recall.pools import Pools, Weights
+from benchmarks.recall.suite import Member
 from memoryd_server.ranking import fusion
 
-# Chat says nothing of these: it has no memories outside threads, and few identifiers.
-UNFITTED = ("standalone", "identifier")
+# The sets have few identifiers, and no hard cases of one.
+UNFITTED = ("identifier",)
 
+# So many questions are what a set with a share of 1 counts as, beside the prior.
+_QUESTIONS = 600
 _MOST_STEPS = 20
 _SETTLED = 0.02
 
 
 class _Examples:
-    """The candidates of one scope's questions, one after another."""
+    """The candidates of one set's questions, one after another."""
 
-    def __init__(self, pools: Pools, scope: str) -> None:
+    def __init__(self, pools: Pools) -> None:
         turn_of = {each.id: each.turn for each in pools.labelled.messages}
         values, rows, turns, worth, size = [], [], [], [], 0
         for question, ids, table in zip(
             pools.labelled.questions, pools.ids, pools.values, strict=True
         ):
-            if question.scope != scope or not ids:
+            if not ids:
                 continue
             found: dict[str, list[int]] = {}
             for row, turn in enumerate(map(turn_of.__getitem__, ids), size):
@@ -44,7 +47,7 @@ class _Examples:
         self._rows, self._turns = np.array(rows, int), np.array(turns, int)
         self._worth = np.array(worth)[self._turns]
         self._questions = self._starts.searchsorted(self._rows, "right") - 1
-        self.count = sum(worth)
+        self.count = len(values)
 
     def slopes(self, weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The gradient of the log-likelihood, and its curvature."""
@@ -63,32 +66,30 @@ class _Examples:
 
 
 class Fitter:
-    def __init__(self, sets: Sequence[Pools]) -> None:
-        """The sets are copies of the same conversations."""
-        self._scopes = sets[0].labelled.scopes
-        self._examples = [
-            (scope, _Examples(each, scope)) for scope in self._scopes for each in sets
-        ]
+    def __init__(self, members: Sequence[Member], pooled: Sequence[Pools]) -> None:
+        self._examples = list(zip(members, map(_Examples, pooled), strict=True))
 
     def fit(self, left_out: str | None = None, without: Collection[str] = ()) -> Weights:
         """By Newton's method, with a unit normal prior. `without` names signals to hold at 0."""
-        examples = [each for scope, each in self._examples if scope != left_out and each.count]
-        count = sum(each.count for each in examples) or 1
+        examples = [
+            (member.share * _QUESTIONS / each.count, each)
+            for member, each in self._examples
+            if member.origin != left_out and each.count
+        ]
+        count = sum(worth * each.count for worth, each in examples)
         free = np.array([name not in (*without, *UNFITTED) for name in fusion.WEIGHTS])
         # There is one optimum, so where the search starts changes only how long it takes.
-        weights = np.array(list(fusion.WEIGHTS.values())) * free
+        weights = np.array(
+            [weight * (name not in without) for name, weight in fusion.WEIGHTS.items()]
+        )
         for _ in range(_MOST_STEPS):
             gradient, curvature = -weights, np.eye(len(weights))
-            for slope, bend in (each.slopes(weights) for each in examples):
-                gradient, curvature = gradient + slope, curvature + bend
+            for worth, each in examples:
+                slope, bend = each.slopes(weights)
+                gradient, curvature = gradient + worth * slope, curvature + worth * bend
             curvature = curvature[np.ix_(free, free)]
             step = np.linalg.solve(curvature, gradient[free])
             weights[free] += step / max(1, 1.2 * np.sqrt(step @ curvature @ step / count))
             if np.abs(step).max() < _SETTLED:
                 break
-        fitted = dict(zip(fusion.WEIGHTS, weights.tolist(), strict=True))
-        return fitted | {name: fusion.WEIGHTS[name] for name in UNFITTED}
-
-    def left_out(self, without: Collection[str] = ()) -> dict[str, Weights]:
-        """For each conversation, the weights that the others give."""
-        return {scope: self.fit(scope, without) for scope in self._scopes}
+        return dict(zip(fusion.WEIGHTS, weights.tolist(), strict=True))

@@ -1,7 +1,7 @@
 """Memories, with questions whose answers are known."""
 
 import json
-from collections import Counter
+import random
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 LIMIT = 10
 # For each question, the ids found, best first.
 Answers = list[list[str]]
+_UNRELATED = 300
+_VARIED = 0.8
 # Given to memories that have no time, so that runs repeat.
 _UNDATED = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -34,6 +36,8 @@ class Question:
     query: str
     evidence: frozenset[str]
     time: str | None = None
+    # Statements that the evidence replaced.
+    stale: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -65,22 +69,34 @@ class Labelled:
             ]
         )
 
-    def words_found(self, answers: Answers) -> NDArray[np.float64]:
-        """As `recall`, where a piece of a turn counts only for its share of the turn's words."""
-        lengths: Counter[str] = Counter()
-        pieces = {each.id: (each.turn, len(each.content.split()) or 1) for each in self.messages}
-        for turn, length in pieces.values():
-            lengths[turn] += length
-        return np.array(
-            [
-                sum(
-                    length / lengths[turn] / len(question.evidence)
-                    for turn, length in map(pieces.__getitem__, ids[:LIMIT])
-                    if turn in question.evidence
-                )
-                for question, ids in zip(self.questions, answers, strict=True)
-            ]
-        )
+    def summary(self, answers: Answers) -> str:
+        """Recall@10, and recall@1 in brackets."""
+        return f"{self.recall(answers).mean():.3f} ({self.recall(answers, 1).mean():.3f})"
+
+    def updates_first(self, answers: Answers) -> list[bool]:
+        """For each question on something that changed: is the update found, and above the old?"""
+        return [
+            next((id in question.evidence for id in ids if id in question.evidence | stale), False)
+            for question, ids in zip(self.questions, answers, strict=True)
+            if (stale := question.stale)
+        ]
+
+    def asked_about(self, other: "Labelled") -> "Labelled":
+        """With the other's questions, each put to a conversation that it is not about."""
+        scopes, own = self.scopes, {scope: n for n, scope in enumerate(other.scopes, 1)}
+        chosen = random.Random(0).sample(other.questions, min(len(other.questions), _UNRELATED))
+        questions = [
+            Question(scopes[own[each.scope] % len(scopes)], each.query, frozenset(), each.time)
+            for each in chosen
+        ]
+        answered = {(each.scope, each.query) for each in self.questions}
+        return replace(self, questions=[q for q in questions if (q.scope, q.query) not in answered])
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether it has several conversations, and they are mostly asked different things."""
+        queries = {each.query for each in self.questions}
+        return len(self.scopes) > 1 and len(queries) > _VARIED * len(self.questions)
 
 
 def load(folder: Path) -> Labelled:
@@ -105,14 +121,18 @@ def load(folder: Path) -> Labelled:
     ]
     questions = [
         Question(
-            each.get("scope") or "/", each["query"], frozenset(each["evidence"]), each.get("time")
+            each.get("scope") or "/",
+            each["query"],
+            frozenset(each["evidence"]),
+            each.get("time"),
+            frozenset(each.get("stale", ())),
         )
         for each in asked
         if each["evidence"]
     ]
     if not questions:
         raise SystemExit(f"{paths[1]} has no question with evidence.")
-    return Labelled("As given", messages, questions)
+    return Labelled(folder.resolve().name, messages, questions)
 
 
 def _time(text: str | None) -> datetime:

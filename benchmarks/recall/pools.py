@@ -3,7 +3,7 @@
 Weights do not change which memories are candidates, so one pass serves any number of fits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ from memoryd_server import factory
 from memoryd_server.engine import Engine
 from memoryd_server.engine.names import find_space
 from memoryd_server.model.callers import Caller
-from memoryd_server.ranking import fusion
+from memoryd_server.ranking import fusion, relevance
 from memoryd_server.ranking.signals import Signals
 from memoryd_server.settings import Settings
 
@@ -40,29 +40,30 @@ class Pools:
     # For each question, its candidates' ids, and a row of their values for each signal.
     ids: list[list[str]]
     values: list[NDArray[Any]]
+    # For each question, what the relevance of its candidates is worked out from.
+    measures: list[relevance.Measures]
 
-    def answers(self, weights: dict[str, Weights]) -> Answers:
-        """`weights` has those for each scope."""
-        rows = {scope: np.array(list(each.values())) for scope, each in weights.items()}
-        return [
-            [ids[row] for row in np.argsort(-rows[question.scope] @ values, kind="stable")[:LIMIT]]
-            for question, ids, values in zip(
-                self.labelled.questions, self.ids, self.values, strict=True
-            )
-        ]
+    def best(self, weights: Weights) -> list[NDArray[Any]]:
+        row = np.array(list(weights.values()))
+        return [np.argsort(-row @ values, kind="stable")[:LIMIT] for values in self.values]
 
-
-def of(labelled: Labelled, cache: VectorCache) -> Pools:
-    with loaded(labelled, cache) as engine:
-        return gather(labelled, engine)
+    def answers(self, weights: Weights) -> Answers:
+        pairs = zip(self.ids, self.best(weights), strict=True)
+        return [[ids[row] for row in rows] for ids, rows in pairs]
 
 
-def search_for(question: Question) -> Search:
+def of(sets: Sequence[Labelled], cache: VectorCache) -> list[Pools]:
+    """The sets have the same memories."""
+    with _loaded(sets[0], cache) as engine:
+        return [_gather(each, engine) for each in sets]
+
+
+def _search_for(question: Question) -> Search:
     return Search(question.query, filter=in_scope(question.scope), time=question.time)
 
 
 @contextmanager
-def loaded(labelled: Labelled, cache: VectorCache) -> Iterator[Engine]:
+def _loaded(labelled: Labelled, cache: VectorCache) -> Iterator[Engine]:
     memories = list(map(encode_memory, cache.memories(labelled)))
     with (
         TemporaryDirectory() as folder,
@@ -74,23 +75,33 @@ def loaded(labelled: Labelled, cache: VectorCache) -> Iterator[Engine]:
         yield engine
 
 
-def gather(labelled: Labelled, engine: Engine) -> Pools:
-    seen: list[tuple[list[int], NDArray[Any]]] = []
-    values_of = fusion.Fusion.values
+def _gather(labelled: Labelled, engine: Engine) -> Pools:
+    keys: list[list[int]] = []
+    values: list[NDArray[Any]] = []
+    measures: list[relevance.Measures] = []
+    values_of, measures_of = fusion.Fusion.values, relevance.measured
 
-    def watched(self: fusion.Fusion, signals: Signals) -> NDArray[Any]:
-        values = values_of(self, signals)
-        seen[-1] = signals["key"].tolist(), values.astype(np.float32)
-        return values
+    def watched_values(self: fusion.Fusion, signals: Signals, match: fusion.Match) -> Any:
+        found = values_of(self, signals, match)
+        keys[-1], values[-1] = signals["key"].tolist(), np.array([*found.values()], np.float32)
+        return found
 
-    with patch.object(fusion.Fusion, "values", watched):
+    def watched_measures(*arguments: Any, **keywords: Any) -> relevance.Measures:
+        measures[-1] = measures_of(*arguments, **keywords)
+        return measures[-1]
+
+    with (
+        patch.object(fusion.Fusion, "values", watched_values),
+        patch.object(relevance, "measured", watched_measures),
+    ):
         for question in labelled.questions:
-            seen.append(([], np.empty((len(fusion.WEIGHTS), 0))))
-            engine.search.pages(Caller(_TENANT), encode_search(search_for(question), _SPACE))
+            keys.append([])
+            values.append(np.empty((len(fusion.WEIGHTS), 0)))
+            measures.append({})
+            engine.search.pages(Caller(_TENANT), encode_search(_search_for(question), _SPACE))
     with engine.store.read(_TENANT) as reader:
         space = find_space(reader, _SPACE)
         assert space
-        records = reader.by_keys(space, sorted({key for keys, _ in seen for key in keys}))
+        records = reader.by_keys(space, sorted({key for each in keys for key in each}))
         id_of = {record.key: record.memory.id for record in records}
-    ids = [[id_of[key] for key in keys] for keys, _ in seen]
-    return Pools(labelled, ids, [values for _, values in seen])
+    return Pools(labelled, [[id_of[key] for key in each] for each in keys], values, measures)
