@@ -31,7 +31,6 @@ FILE_NAME = "memoryd.sqlite"
 
 # A larger store is served while its pages are being checked.
 _LARGEST_CHECKED_FIRST = 64 * limits.MIB
-_SCRUB_WAIT_MS = 100
 # At a time while it serves, and when it stops.
 _SWEEPING_SECONDS, _LAST_SWEEP_SECONDS = 0.1, 5
 _PAGE_BYTES = 8192
@@ -63,18 +62,6 @@ class _PooledStore(SqliteStore):
 
     def connection(self) -> AbstractContextManager[Any]:
         return self._pool.lend()
-
-    def scrub(self) -> bool:
-        """secure_delete blanks a page, but the log keeps its older images until it is cut."""
-        with self._writing, self.connection():
-            self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
-            try:
-                busy, _, _ = self.database.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-            except peewee.DatabaseError:
-                return False
-            finally:
-                self.database.execute_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
-        return not busy
 
     def close(self) -> None:
         self._pool.close_idle()

@@ -27,6 +27,7 @@ T = TypeVar("T")
 BUSY_MS = 5000
 # How long a writer waits for another process's commit, unless its call ends first.
 PATIENCE_SECONDS = 300
+_SCRUB_WAIT_MS = 100
 
 # At a time, for a purge that no call waits for.
 _PURGING_SECONDS = 1
@@ -191,3 +192,15 @@ class SqliteStore(SqlStore):
             writer.finish()
         if shared:
             self.database.execute_sql("RELEASE job")
+
+    def scrub(self) -> bool:
+        """secure_delete blanks a page, but the log keeps its older images until it is cut."""
+        with self._writing, self.connection():
+            self.database.execute_sql(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MS}")
+            try:
+                busy, _, _ = self.database.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            except peewee.DatabaseError:
+                return False
+            finally:
+                self.database.execute_sql(f"PRAGMA busy_timeout = {BUSY_MS}")
+        return not busy
