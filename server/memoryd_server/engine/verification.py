@@ -1,11 +1,14 @@
 """Compares the index with the store, while writes go on."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from memoryd.v1 import admin_service_pb2 as pb
 from memoryd_server.analysis import query
 from memoryd_server.engine.follower import Follower, changed_since, current, first_batch
 from memoryd_server.engine.names import find_space
+from memoryd_server.errors import Unavailable
 from memoryd_server.model.callers import Caller
 from memoryd_server.model.records import Space
 from memoryd_server.ports.index import KeyArray
@@ -28,12 +31,19 @@ class Verification:
         found = self._compare(space, caller)
         if request.repair and _differs(found):
             self._follower.forget(space.number)
+            # A shared index may first have to notice the drop. Were the whole call repeated for
+            # that, it would report that nothing had differed.
+            with suppress(Unavailable):
+                self._keys(space)
             found.repaired = not _differs(self._compare(space, caller))
         return found
 
-    def _compare(self, space: Space, caller: Caller) -> pb.VerifyIndexResponse:
+    def _keys(self, space: Space) -> KeyArray:
         with self._follower.select(space, query.EVERYTHING) as selection:
-            indexed = selection.all()[0]
+            return selection.all()[0]
+
+    def _compare(self, space: Space, caller: Caller) -> pb.VerifyIndexResponse:
+        indexed = self._keys(space)
         batches, outdated, start = [indexed[:0]], [], 0
         while True:
             caller.check()

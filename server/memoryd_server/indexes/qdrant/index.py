@@ -144,9 +144,12 @@ class QdrantIndex:
         return sorted(held)
 
     def drop(self, number: int) -> None:
-        self._forget(number)
-        for size in self.backend.sizes():
-            self._generations.erase_space(number, size)
+        try:
+            for size in self.backend.sizes():
+                self._generations.erase_space(number, size)
+        finally:
+            # Last, since another thread may read the markers until they are gone.
+            self._forget(number)
 
     def check(self) -> None:
         self.backend.check()
