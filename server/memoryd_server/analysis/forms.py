@@ -4,8 +4,10 @@ A short text does not tell its language, so a word has a form for each stemmer o
 words that share a form are likely to be one word, which counts for less than an exact match.
 """
 
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import Stemmer
 
@@ -35,49 +37,61 @@ _SHORTEST = 3
 _SHORTEST_TURKISH = 2
 _SHORTEST_COMPOUND = 7
 _LONGEST = 40
+_DIGIT = re.compile(r"\d")
 
 
 class Forms:
     """It serves one thread at a time."""
 
     def __init__(self) -> None:
-        self._stemmers: dict[str, Stemmer.Stemmer] = {}
+        self._stemmers = cache(_stemmers)
 
     def of(self, word: str) -> set[str]:
         """`word` is casefolded, and has its accents."""
-        if not _SHORTEST_TURKISH <= len(word) <= _LONGEST or any(map(str.isdigit, word)):
+        if not _SHORTEST_TURKISH <= len(word) <= _LONGEST or _DIGIT.search(word):
             return set()
         if "'" in word:
             # l'hôtel, İzmir'de
             return {form for part in word.split("'") if part[2:] for form in self.of(part)}
-        script = unicodedata.name(word[0], "").partition(" ")[0]
-        forms = {spelling.transliterated(word)}
-        for base in _without_joined(word):
-            forms.add(base)
-            for language in _LANGUAGES.get(script, ()):
-                stem = self._stem(language, base)
-                if len(stem) >= (_SHORTEST_TURKISH if language == "turkish" else _SHORTEST):
-                    forms.add(stem)
-            if script not in _WELL_STEMMED:
-                least = max(len(base) - _ENDING_LETTERS, _SHORTEST)
-                forms.update(base[:end] for end in range(least, len(base)))
-        return forms if word.isascii() and all(map(str.isascii, forms)) else _plain(forms)
+        script = "LATIN" if word.isascii() else unicodedata.name(word[0], "").partition(" ")[0]
+        stemmers = self._stemmers(script)
+        if script in _WELL_STEMMED:
+            stems = {stem(word) for stem in stemmers.values()}
+            if not word.isascii():
+                # For the languages that have no stemmer here.
+                stems.add(word[:-1])
+        else:
+            stems = {
+                form
+                for base in _without_joined(word)
+                for form in (*(stem(base) for stem in stemmers.values()), *_cut(base))
+            }
+        forms = {
+            word,
+            spelling.transliterated(word),
+            *(each for each in stems if each[_SHORTEST - 1 :]),
+        }
+        if script == "LATIN" and len(turkish := stemmers["turkish"](word)) == _SHORTEST_TURKISH:
+            forms.add(turkish)
+        return _plain(forms)
 
     def parts(self, word: str) -> set[str]:
         """What a compound may begin or end with."""
         if not (_SHORTEST_COMPOUND <= len(word) <= _LONGEST and word.isalpha()):
             return set()
-        inner = range(_SHORTEST, len(word) - _SHORTEST + 1)
+        heads = [word[:end] for end in range(_SHORTEST + 1, len(word) - _SHORTEST + 1)]
         # The last part takes the ending, as in Fahrradhelme.
-        stem = self._stem("german", word)
-        parts = {*tails(word), *tails(stem), *(word[:end] for end in inner[1:])}
-        return parts if word.isascii() else _plain(parts)
+        return _plain({*heads, *tails(word), *tails(self._stemmers("LATIN")["german"](word))})
 
-    def _stem(self, language: str, word: str) -> str:
-        if (stemmer := self._stemmers.get(language)) is None:
-            stemmer = self._stemmers[language] = Stemmer.Stemmer(language, 0)
-        stem: str = stemmer.stemWord(word)
-        return stem
+
+def _stemmers(script: str) -> dict[str, Callable[[str], str]]:
+    return {
+        language: Stemmer.Stemmer(language, 0).stemWord for language in _LANGUAGES.get(script, ())
+    }
+
+
+def _cut(word: str) -> list[str]:
+    return [word[: len(word) - letters] for letters in range(_ENDING_LETTERS + 1)]
 
 
 def tails(word: str, shortest: int = _SHORTEST) -> list[str]:
@@ -93,4 +107,4 @@ def _without_joined(word: str) -> Iterator[str]:
 
 
 def _plain(forms: set[str]) -> set[str]:
-    return set(map(spelling.plain, forms))
+    return forms if "".join(forms).isascii() else set(map(spelling.plain, forms))

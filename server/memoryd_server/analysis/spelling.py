@@ -22,9 +22,9 @@ _PLAIN_LETTERS = str.maketrans("øłđıħךםןףץةىیک", "oldihכמנפצ�
 _TWO_LETTERS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 # The regular British endings: organise, analyse, colour, centre, catalogue.
 _BRITISH = re.compile(
-    r"(?:(?<=[a-z]{3}[iy])s(?=(?:e[sdr]?|ers|ely|ing|ingly|able|ations?|ements?)\b)"
-    r"|(?<=[a-z]{3})our(?=(?:s|ed|ing|ites?|able|ful|hoods?|al)?\b)"
-    r"|(?<=[a-z]{2}[bt])re(?=s?\b)|(?<=[a-z]{3})ogue(?=s?\b)|\bcannot\b)"
+    r"s(?<=[a-z]{3}[iy]s)(?=(?:e[sdr]?|ers|ely|ing|ingly|able|ations?|ements?)\b)"
+    r"|our(?<=[a-z]{3}our)(?=(?:s|ed|ing|ites?|able|ful|hoods?|al)?\b)"
+    r"|re(?<=[a-z]{2}[bt]re)(?=s?\b)|ogue(?<=[a-z]{3}ogue)(?=s?\b)|cannot\b"
 )
 _AMERICAN = {"s": "z", "our": "or", "re": "er", "ogue": "og", "cannot": "can't"}
 
@@ -47,8 +47,12 @@ def plain(word: str) -> str:
 
 def transliterated(word: str) -> str:
     """As `plain`, with ue for ü."""
-    return plain(word.translate(_TWO_LETTERS))
+    return word if word.isascii() else plain(word.translate(_TWO_LETTERS))
 
 
 def american(words: str) -> str:
-    return _BRITISH.sub(lambda match: _AMERICAN[match[0]], words)
+    return _BRITISH.sub(_american, words)
+
+
+def _american(british: re.Match[str]) -> str:
+    return _AMERICAN[british[0]]

@@ -1,8 +1,10 @@
 """Cuts text into words for keyword search. A word is known only by its 64-bit hash."""
 
+import re
+import struct
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, filterfalse, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +32,8 @@ _BOUNDARY = regex.compile(
     r"[\-_./:@+#]+|(?<=\p{Ll})(?=\p{Lu})|(?<=[\p{Lu}\d])(?=\p{Lu}\p{Ll}{2})|(?<=\b[vV])(?=\d+\.\d)",
     regex.V1,
 )
+# Words that are joined to others like this belong to no language.
+_CODE = re.compile(r"[_=(\[{<]|[a-z][.A-Z][A-Za-z]")
 _OUTER_MARKS = ".,!?;:'\"()[]`*"
 
 _STOP_WORDS = frozenset(
@@ -68,8 +72,8 @@ def _hash(word: str, flag: int = 0) -> int:
     return xxhash.xxh3_64_intdigest(word.encode()) & ~FLAGS | flag
 
 
-def form_hashes(forms: Iterable[str]) -> Iterator[int]:
-    return map(_hash, forms, repeat(FORM))
+def form_hashes(forms: Iterable[str]) -> list[int]:
+    return [each | FORM for each in map(xxhash.xxh3_64_intdigest, map(str.encode, forms))]
 
 
 def is_english(chunks: Sequence[str]) -> bool:
@@ -106,9 +110,13 @@ class Analyser:
         return found
 
     def word(self, folded: str) -> Word:
-        if (plain := spelling.plain(folded)) in _STOP_WORDS:
-            return Word(_hash(plain, MINOR))
-        return Word(_hash(self._stemmer.stemWord(spelling.american(plain))), folded)
+        hashed = self.hash(spelling.plain(folded))
+        return Word(hashed, "" if hashed & MINOR else folded)
+
+    def hash(self, plain: str) -> int:
+        if plain in _STOP_WORDS:
+            return _hash(plain, MINOR)
+        return _hash(self._stemmer.stemWord(spelling.american(plain)))
 
     def plain_hashes(self, words: Sequence[str]) -> Hashes:
         """As `word`, for many that are lower-case ASCII and no stop words."""
@@ -124,7 +132,7 @@ class Analyser:
         """
         parts = [part.casefold() for part in _BOUNDARY.split(joined, concurrent=False) if part]
         pairs = (a + "." * (a[-1] + b[0]).isdigit() + b for a, b in pairwise(parts))
-        return [*map(self.word, parts), *(Word(self.word(pair).hash) for pair in pairs)]
+        return [*map(self.word, parts), *(Word(self.hash(spelling.plain(pair))) for pair in pairs)]
 
     def _joined(self, joined: str) -> list[Word]:
         parts = self.parts(joined)
@@ -132,7 +140,7 @@ class Analyser:
         if len(parts) > 3 or joined[-1] in "+#":
             # The whole is the best match, in whichever way its parts are joined.
             whole = joined.casefold().replace("_", "").replace("-", "")
-            parts.insert(0, Word(self.word(whole).hash))
+            parts.insert(0, Word(self.hash(spelling.plain(whole))))
         return parts + marks
 
 
@@ -154,7 +162,8 @@ class _Packed(dict[str, bytes]):
             marks = chunk[:start] + chunk[start + len(core) :]
             packed = self[core] + b"".join(map(self.__getitem__, marks))
         else:
-            packed = b"".join(each.to_bytes(8, "little") for each in self._hashes(chunk))
+            hashes = self._hashes(chunk)
+            packed = struct.pack(f"<{len(hashes)}Q", *hashes)
         self[chunk] = packed
         return packed
 
@@ -168,28 +177,35 @@ class Chunks:
     def __init__(self) -> None:
         analyser = self._analyser = Analyser()
 
-        def forms(words: Iterable[Word], of_ascii: bool) -> Iterator[int]:
-            for _, text in words:
-                if text and text.isascii() == of_ascii:
-                    yield from form_hashes(analyser.forms.of(text) | analyser.forms.parts(text))
+        def forms(texts: Iterable[str]) -> list[int]:
+            of, parts = analyser.forms.of, analyser.forms.parts
+            return [each for text in texts for each in form_hashes(of(text) | parts(text))]
 
         def in_any_text(chunk: str) -> list[int]:
+            if _is_plain(chunk):
+                return [analyser.hash(chunk.lower())]
             words = analyser.words(chunk)
             hashes = [word.hash for word in words]
-            if not chunk.isascii():
-                spelt = (analyser.word(spelling.transliterated(text)) for _, text in words if text)
-                hashes += {word.hash for word in spelt}.difference(hashes)
-            return [*hashes, *forms(words, of_ascii=False)]
+            if foreign := [text for _, text in words if not text.isascii()]:
+                spelt = set(map(analyser.hash, map(spelling.transliterated, foreign)))
+                hashes += [*spelt.difference(hashes), *forms(foreign)]
+            return hashes
 
-        self._words = _Packed(in_any_text)
-        self._forms = _Packed(lambda chunk: [*forms(analyser.words(chunk), of_ascii=True)])
+        def outside_english(chunk: str) -> list[int]:
+            if _CODE.search(chunk):
+                return []
+            return forms(text for _, text in analyser.words(chunk) if text and text.isascii())
+
+        self._words, self._forms = _Packed(in_any_text), _Packed(outside_english)
 
     def __len__(self) -> int:
         return len(self._words) + len(self._forms)
 
-    def learn(self, chunks: Iterable[str]) -> None:
+    def learn(self, chunks: set[str]) -> None:
         """Works out all the plain words among these at once, without a Python call for each."""
-        cores = set(map(str.strip, chunks, repeat(_OUTER_MARKS))) - _STOP_WORDS
+        is_known = self._words.__contains__
+        stripped = set(map(str.strip, filterfalse(is_known, chunks), repeat(_OUTER_MARKS)))
+        cores = filterfalse(is_known, stripped - _STOP_WORDS)
         plain = list(filter(str.islower, filter(str.isascii, filter(str.isalnum, cores))))
         hashes = self._analyser.plain_hashes(plain).view("V8").tolist()
         self._words.update(zip(plain, hashes, strict=True))
@@ -205,8 +221,7 @@ def of_texts(texts: Sequence[str], known: Chunks | None = None) -> tuple[Hashes,
     """Every word of each text in turn, and the row of the text that it came from."""
     known = Chunks() if known is None else known
     split = list(map(str.split, pacing.paced(texts)))
-    if not known:
-        known.learn(set(chain.from_iterable(split)))
+    known.learn(set(chain.from_iterable(split)))
     packed = list(map(known.pack, pacing.paced(split)))
     counts = np.fromiter(map(len, packed), np.int64, len(packed)) // 8
     return np.frombuffer(b"".join(packed), "<u8"), np.repeat(np.arange(len(texts)), counts)

@@ -56,15 +56,16 @@ class Candidates:
         # The keys that pass the filter in the store, with their records while there is room.
         self._read: dict[int, Record | None] = {}
         self._room = _KEPT_BYTES
-        self.depth, apart = depth, []
-        if probe.question:
-            apart = self._weigh(probe.question)
-        arms = self._arms(selection, self.depth)
-        # Whether the index may hold further candidates.
-        self.cut_short = any(len(arm) >= self.depth for arm in arms)
-        for test, own_depth in apart:
+        self.depth, self._by_vector = depth, True
+        arms: list[KeyArray] = []
+        for test, own_depth in self._weigh(probe.question) if probe.question else ():
             with narrow(test) as narrowed:
                 arms += self._arms(narrowed, own_depth)
+        # Where the speaker has too few memories, the others must fill the limit.
+        by_vector = self._by_vector or all(len(arm) < depth for arm in arms)
+        arms += self._arms(selection, self.depth, by_vector)
+        # Whether the index may hold further candidates.
+        self.cut_short = any(len(arm) >= self.depth for arm in arms)
         if len(arms) != 1:
             arms = [np.array([*{key for arm in arms for key in arm.tolist()}], np.int64)]
         self.keys = arms[0]
@@ -89,18 +90,19 @@ class Candidates:
         if statistics.count <= depth:
             return []
         if 0 < statistics.holders[len(words) :].sum() < _MOST_SPOKEN * statistics.count:
-            apart.append((speakers.wanted.test, depth * 5 // 4))
+            apart.append((speakers.own, depth * 5 // 4))
+            self._by_vector = speakers.others_by_vector
             self.depth = max(depth // 2, probe.wanted)
         if question.periods:
             written = periods.written_in(question.periods, probe.preferences.now)
             apart.append((written, max(depth // 3, probe.wanted)))
         return apart
 
-    def _arms(self, selection: Selection, depth: int) -> list[KeyArray]:
+    def _arms(self, selection: Selection, depth: int, by_vector: bool = True) -> list[KeyArray]:
         arms = []
         if self.keywords and len(self.keywords.proposing.words):
             arms.append(selection.matching(self.keywords.proposing, depth))
-        if self._probe.mode != pb.SEARCH_MODE_KEYWORD and len(self.vectors):
+        if by_vector and self._probe.mode != pb.SEARCH_MODE_KEYWORD and len(self.vectors):
             arms.append(selection.nearest(self.vectors[-1], depth))
         return arms
 

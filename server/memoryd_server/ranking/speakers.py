@@ -49,6 +49,13 @@ class Speakers:
         self._user = _sources((speaker,)) if speaker else _default_sources(_USERS)
         # Those whose messages the query is after, who should have candidates of their own.
         self.wanted = self._assistant if self._second and not self._first else self._user
+        self.own = self.wanted.test
+        # Whether the other memories should be searched by vector too, which costs a second scan.
+        self.others_by_vector = True
+        if self.wanted is self._user and not speaker:
+            # With the notes and the documents. A reply is still found by its words or its question.
+            self.own = query.negate(self._assistant.test)
+            self.others_by_vector = self._second or not self._first
 
     def fit(self, sources: NDArray[Any], names_a_source: bool) -> NDArray[Any]:
         """From 0 to 1 for each candidate. What has no source may be anyone's."""

@@ -91,7 +91,7 @@ class EmbeddedSelection:
         if not allowed.count:
             return _NO_KEYS
         # Long memories may fill the top with their own windows.
-        depth = limit
+        depth = limit if table.one_vector_each else 2 * limit
         while True:
             if table.scan:
                 found, scores = table.scan.nearest(table.vectors, allowed, vector, depth)
