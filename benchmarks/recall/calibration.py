@@ -20,8 +20,9 @@ KINDS = ("in_chat", "alone", "vector")
 _MOST_LOST = 0.015
 # Outside chats, the share of unrelated questions that may get a hit above it.
 _MOST_WRONG = 0.06
-# The data has no labels for most of a search's hits, and its notes have only short queries.
-_UNFITTED = {"alone": ("gap", "query_words"), "in_chat": ("gap", "cosine")}
+# The data has no labels for most of a search's hits, and its notes have only short queries
+# with no dates.
+_UNFITTED = {"alone": ("gap", "query_words", "date"), "in_chat": ("gap", "cosine")}
 _PRIOR = 1e-4
 _STEPS = 25
 

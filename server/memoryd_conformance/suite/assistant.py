@@ -82,6 +82,7 @@ def test_a_change_in_other_words_leads(api):
         text("later", "I started a new novel", create_time=_ago(2)),
     )
     assert _ranked(api, "Where do I live?") == ["new", "old", "later"]
+    assert _ranked(api, "Where do I live?", min_relevance=0.5) == ["new", "old"]
 
 
 def test_a_later_statement_about_someone_else_is_no_rival(api):

@@ -36,7 +36,7 @@ def test_a_long_text_does_not_win_what_it_is_not_about(api, small_talk):
 @pytest.mark.parametrize("mode", [HYBRID, KEYWORD])
 def test_a_long_text_is_found_by_one_sentence_and_gives_its_passage(api, mode):
     _minutes_and_facts(api)
-    first, second, *_ = api.search("What can't Rosa eat?", mode=mode)
+    first, second, *_ = api.search("What can't Rosa eat?", mode=mode, min_relevance=0.2)
     passage = first.passage
     assert first.memory.id == "minutes"
     assert _FACT in passage.text

@@ -38,6 +38,7 @@ def test_time_alone_finds_the_entries_of_a_day_a_span_or_an_open_range(api):
     assert days_ago("between 1 May and 4 May", 4) == [72, 73, 74, 75]
     assert [45 <= day < 200 for day in days_ago("before June 2026", 10)] == [True] * 10
     assert [day <= 14 for day in days_ago("after June", 10)] == [True] * 10
+    assert ids(api.search("What happened yesterday?", time=_time(0), min_relevance=0.8)) == ["1"]
     assert ids(api.search("bicycle repairs last week", time=_time(0)))[0] == "9"
 
 

@@ -21,6 +21,7 @@ _FORMS = {
     "vender": "Vendimos la casa",
     "samochód": "Jedziemy samochodem",
     "kitap": "Kitabı masada unuttum",
+    "kutya": "A kutyát sétáltatom",
     "talo": "Asumme isossa talossa",
     "beli": "Saya membeli sepeda",
     "مدرسة": "ذهبنا إلى الحديقة والمدرسة",

@@ -50,6 +50,14 @@ _EARLIER = re.compile(
     re.IGNORECASE,
 )
 _PAST_TENSE = re.compile(r"\b(?:was|were|did)\b", re.IGNORECASE)
+# Beside a date, these ask for whatever there is.
+_NO_SUBJECT = frozenset(
+    words.exact(
+        "happen going say said tell told talk discuss mention write wrote note entry message chat "
+        "conversation memory remember recall remind summary summarise recap show list give "
+        "anything everything something thing news event activity done please"
+    )
+)
 _CUES = frozenset(words.exact(" ".join(dates.CUES)))
 
 
@@ -81,7 +89,11 @@ class Question:
             kept = [word for word in kept if word not in unwanted]
         # Whether it asks for more than what happened at some time.
         subject = {w for match, held in chunks if not _within(match, in_dates) for w in held}
-        self.has_subject = not (dated and subject.isdisjoint(kept))
+        self.has_subject = not dated or any(
+            word.hash not in _NO_SUBJECT for word in subject.intersection(kept)
+        )
+        if not self.has_subject:
+            kept = [word for word in kept if word not in subject]
         if dated:
             found = []
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memoryd_server.analysis.question import Question
 from memoryd_server.engine.candidates import Candidates
 from memoryd_server.engine.hits import Found
 from memoryd_server.engine.probe import Probe
@@ -15,6 +16,7 @@ from memoryd_server.ranking.keywords import Keywords
 from memoryd_server.ranking.signals import Signals
 
 _WEIGHTS = np.array(list(fusion.WEIGHTS.values()))[:, None]
+_PASSAGE_COSINE = 0.4
 # The others raise some candidates of any search, or would drown the rest.
 _OF_THE_MATCH = np.array(
     [name not in ("speaker", "standalone", "identifier") for name in fusion.WEIGHTS], float
@@ -60,16 +62,24 @@ class Scoring:
                 self._shares = np.vstack((self._shares, *added.values()))
         if probe.min_similarity is not None:
             eligible &= similarity >= probe.min_similarity
-        if probe.min_relevance:
-            eligible &= self._relevance >= probe.min_relevance
 
         self._scores = self._shares.sum(axis=0)
         if candidates.fusion:
             # Equal memories should tie, whatever rounding their place among the others brought.
             self._scores = self._scores.round(9)
-        rows = eligible.nonzero()[0]
-        self._rows = rows[signals.best(self._scores[rows], table["key"][rows], probe.wanted)]
+        count = probe.wanted
+        if probe.min_relevance:
+            # One of the first may yet get its relevance from a statement that it replaced.
+            first = self._best(eligible, rivals.AMONG if candidates.fusion else 1)
+            eligible &= self._relevance >= probe.min_relevance
+            count += int(np.count_nonzero(~eligible[first]))
+            eligible[first] = True
+        self._rows = self._best(eligible, count)
         self.keys = table["key"][self._rows].tolist()
+
+    def _best(self, eligible: NDArray[Any], count: int) -> NDArray[Any]:
+        rows = eligible.nonzero()[0]
+        return rows[signals.best(self._scores[rows], self._table["key"][rows], count)]
 
     def _by_keyword(self, keywords: Keywords) -> None:
         scores, held = keywords.match(self._table)
@@ -89,9 +99,12 @@ class Scoring:
 
         background, scores = self._probe.background, self._shares.sum(axis=0) / fusion.SCALE
         memories = keywords.proposing.count
+        # One sentence is lost in the vector of a long window, so its words speak for it.
+        least = _PASSAGE_COSINE * table["coverage"] ** 2 * (table["passages"] > 1)
         measures = relevance.measured(
-            np.fmax(background.trusted(table["similarity"]), 0),
+            np.fmax(background.trusted(table["similarity"]), least[:, None]),
             table["coverage"],
+            match.date,
             scores.max() - scores,
             best_score=(_OF_THE_MATCH @ self._shares).max() / fusion.SCALE,
             unknown_name=not keywords.holders[question.names].all(),
@@ -121,19 +134,10 @@ class Scoring:
             for hit, shares in zip(found, self._shares[:, rows].T.tolist(), strict=True):
                 hit.shares = {n: s for n, s in zip(self._names, shares, strict=True) if s}
         if probe.question and self._candidates.fusion:
-            best = rows[: rivals.AMONG]
-            records = list(self._records(found[: rivals.AMONG]))
-            lifts = rivals.lifts(
-                probe.question,
-                records,
-                {name: table[name].take(best, axis=0) for name in rivals.SIGNALS},
-                self._scores.take(best),
-                probe.background,
-            )
-            if lifts is not None:
-                _add(found, "earlier" if probe.question.asks_earlier else "current", lifts.tolist())
-                found.sort(key=lambda hit: -hit.score)
-        if weight := probe.preferences.diversity:
+            self._order_rivals(probe.question, found)
+        if probe.min_relevance:
+            found = [hit for hit in found if hit.relevance >= probe.min_relevance]
+        if found and (weight := probe.preferences.diversity):
             scores = np.array([hit.score for hit in found])
             chosen, losses = preferences.diversify(
                 self._records(found), scores, weight * self._scale, probe.limit
@@ -141,6 +145,30 @@ class Scoring:
             found = [found[row] for row in chosen]
             _add(found, "diversity", (-loss for loss in losses))
         return found[: probe.limit]
+
+    def _order_rivals(self, question: Question, found: list[Found]) -> None:
+        best = self._rows[: rivals.AMONG]
+        scores = self._scores.take(best)
+        leads = rivals.find(
+            question,
+            list(self._records(found[: rivals.AMONG])),
+            {name: self._table[name].take(best, axis=0) for name in rivals.SIGNALS},
+            scores,
+            self._probe.background,
+        )
+        if leads is None:
+            return
+        _add(
+            found,
+            "earlier" if question.asks_earlier else "current",
+            rivals.lifts(leads, scores).tolist(),
+        )
+        # Otherwise `min_relevance` could keep a stale statement and drop its replacement.
+        for hit, least in zip(
+            found, (leads * self._relevance.take(best)).max(axis=1).tolist(), strict=False
+        ):
+            hit.relevance = max(hit.relevance, least)
+        found.sort(key=lambda hit: -hit.score)
 
     def _records(self, found: list[Found]) -> Iterable[Record]:
         return self._candidates.records([hit.key for hit in found])

@@ -17,6 +17,7 @@ WEIGHTS = {
         "constant": -2.8,
         "cosine": 15.2,
         "coverage": 1.6,
+        "date": 2.0,
         "unknown_name": -2.0,
         # Long queries and large scopes have high cosines by chance.
         "query_words": -0.5,
@@ -73,6 +74,7 @@ def in_hybrid(measures: Measures, threaded: NDArray[Any], memories: int) -> NDAr
 def measured(
     cosines: NDArray[Any],
     coverage: NDArray[Any],
+    date: NDArray[Any],
     gaps: NDArray[Any],
     best_score: float,
     unknown_name: bool,
@@ -88,6 +90,7 @@ def measured(
     return {
         "cosine": (cosines[:, 0] + cosines[:, -1]) / 2,
         "coverage": coverage,
+        "date": date,
         "unknown_name": unknown_name,
         "query_words": math.log1p(min(words, _MOST_WORDS)),
         "memories": math.log1p(min(memories, _MOST_MEMORIES)),

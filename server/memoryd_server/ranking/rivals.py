@@ -24,35 +24,39 @@ AMONG = 10
 SIGNALS = ("created", "source", "similarity", "held")
 
 # How much of a lead in score the stale one may have: it grows with their cosine from the first.
-_ALIKE, _LEAD_BY_COSINE, _MOST_LEAD = 0.35, 5, 2.0
+_ALIKE, _LEAD_BY_COSINE, _MOST_LEAD = 0.35, 6.5, 2.0
 # Notes that were saved together are rivals only from this cosine.
 _ALIKE_IF_TOGETHER, _TOGETHER = 0.6, 10 * times.SECOND
 _CHANGED_LEAD, _CHANGED_ALIKE = 4.0, 0.3
 # The longer a text, the likelier that its change is about something else.
 _CHANGED_CHARACTERS = 70
-_READ_CHARACTERS = 300
+_LONGEST_CHANGE = 300
 # Of the other's cosine to the query.
 _AS_NEAR = 0.6
 # "What did I set it to?" may ask about either.
 _PAST_TENSE = 0.5
 _STEP = 0.01
-_CHANGE = re.compile(
-    r"\b(?:now|nowadays|these days|anymore|no longer|instead|new|moved|switched|changed|updated"
-    r"|replaced|rescheduled|postponed|migrated|renamed|increased|reduced|raised|lowered|extended"
-    r"|stopped|quit|started|became|gave up|took over|went (?:up|down)|pushed back)\b"
+_CHANGE_WORDS = frozenset(
+    """
+    now nowadays anymore instead new moved switched changed updated replaced rescheduled postponed
+    migrated renamed increased reduced raised lowered extended stopped quit started became
+    joined sold promoted upgraded cancelled canceled relocated
+    """.split()  # noqa: SIM905
 )
+_CHANGE_PHRASES = re.compile("these days|no longer|gave up|took over|went up|went down|pushed back")
+_WORD = re.compile("[a-z]+")
 
 
-def lifts(
+def find(
     question: Question,
     records: Sequence[Record],
     signals: Signals,
     scores: NDArray[Any],
     background: Background,
 ) -> NDArray[Any] | None:
-    """What each hit needs to pass its rivals.
+    """A matrix that says which hits, in its rows, should lead which others.
 
-    A query about how things were before lifts the earlier one. One that names a past period is
+    For a query about how things were before, the earlier one leads. One that names a past period is
     left to its date.
     """
     created = signals["created"]
@@ -77,9 +81,9 @@ def lifts(
     rivals = (age > 0) & (lead > 0) & (hashes[:, None] != hashes)
     rivals &= signals["source"][:, None] == signals["source"]
 
-    # From here, a row is the one to lift.
+    # From here, a row is the one that should lead.
     if question.asks_earlier:
-        rivals, lead, created = rivals.T, lead.T, -created
+        rivals, lead = rivals.T, lead.T
     elif question.past_tense:
         lead = lead * _PAST_TENSE
     cosines = background.above(signals["similarity"][:, 0])
@@ -88,15 +92,28 @@ def lifts(
         # One about Omar does not replace one about Priya.
         held = signals["held"][:, particular] > 0
         rivals &= (held[:, None] >= held).all(axis=2)
+    found: NDArray[Any] = rivals
+    return found if found.any() else None
 
-    lifted, rows = scores.copy(), rivals.any(axis=1).nonzero()[0]
-    for row in rows[created[rows].argsort(kind="stable")].tolist():
-        lifted[row] = max(lifted[row], lifted[rivals[row]].max() + _STEP)
-    lifted -= scores
-    return lifted
+
+def lifts(rivals: NDArray[Any], scores: NDArray[Any]) -> NDArray[Any]:
+    """What each hit needs to pass its rivals, who may have passed others."""
+    lifted = scores
+    while True:
+        before, lifted = (
+            lifted,
+            np.maximum(scores, np.where(rivals, lifted + _STEP, -np.inf).max(axis=1)),
+        )
+        # Each leads only earlier ones, or only later ones, so this ends.
+        if (lifted == before).all():
+            gains: NDArray[Any] = lifted - scores
+            return gains
 
 
 def _change(text: str) -> float:
-    if not _CHANGE.search(text[:_READ_CHARACTERS].lower()):
+    if len(text) > _LONGEST_CHANGE:
+        return 0
+    text = text.lower()
+    if _CHANGE_WORDS.isdisjoint(_WORD.findall(text)) and not _CHANGE_PHRASES.search(text):
         return 0
     return min(_CHANGED_CHARACTERS / len(text), 1)
