@@ -1,8 +1,11 @@
 """What a query's text asks for: words, identifiers, periods, and whose words they are."""
 
 import re
+from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
+from functools import cache
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,111 +64,121 @@ _NO_SUBJECT = frozenset(
 _CUES = frozenset(words.exact(" ".join(dates.CUES)))
 
 
+class _Chunk(NamedTuple):
+    match: re.Match[str]
+    words: list[Word]
+    # The date that it is part of.
+    date: dates.Mention | None = None
+
+
 class Question:
+    """Its words are numbered, and a word's number is its column in the tables of ranking."""
+
     def __init__(self, text: str, now: int, zone: tzinfo = UTC, hybrid: bool = False) -> None:
         """A `hybrid` search reads dates, and looks for compounds by their last parts too."""
-        analyser = words.Analyser()
-        known: dict[str, list[Word]] = {}
-        chunks = []
-        for match in _CHUNK.finditer(text):
-            if (chunk := match[0].strip()) not in known:
-                known[chunk] = analyser.words(chunk)
-            chunks.append((match, known[chunk]))
-        found = [word for _, held in chunks for word in held]
-        # A stop word counts where it is capitalised inside the query: "Ask Will about IT".
-        kept = [
-            word
-            for match, held in chunks
-            for word in held
-            if not word.hash & words.MINOR or (word is held[0] and _is_name(match))
-        ]
-
-        has_cue = hybrid and not _CUES.isdisjoint(word.hash for word in found)
-        dated = dates.asked(text, now, zone, _MOST_PERIODS) if has_cue else []
+        self._analyser = words.Analyser()
+        self._english = words.is_english(text.split())
+        words_of = cache(self._analyser.words)
+        chunks = [_Chunk(match, words_of(match[0].strip())) for match in _CHUNK.finditer(text)]
+        dated = []
+        if hybrid and any(word.hash in _CUES for chunk in chunks for word in chunk.words):
+            dated = dates.asked(text, now, zone, _MOST_PERIODS)
+            chunks = [chunk._replace(date=_date_of(chunk.match, dated)) for chunk in chunks]
         self.periods = [mention.period for mention in dated]
-        in_dates = {character for mention in dated for character in mention.characters}
-        if vague := {at for each in dated if not each.literal for at in each.characters}:
-            unwanted = {w for match, held in chunks if _within(match, vague) for w in held}
-            kept = [word for word in kept if word not in unwanted]
-        # Whether it asks for more than what happened at some time.
-        subject = {w for match, held in chunks if not _within(match, in_dates) for w in held}
-        self.has_subject = not dated or any(
-            word.hash not in _NO_SUBJECT for word in subject.intersection(kept)
-        )
-        if not self.has_subject:
-            kept = [word for word in kept if word not in subject]
-        if dated:
-            found = []
 
-        chosen = dict(islice(dict(kept or found).items(), _MOST_WORDS))
-        column = {word: place for place, word in enumerate(chosen)}
-        self.words = np.array(list(chosen), np.uint64)
-        self.weights = np.array(
-            [_CHARACTER_WEIGHT if word & words.CHARACTER else 1.0 for word in chosen]
-        )
-        self.of_dates = np.array([Word(*each) not in subject for each in chosen.items()], bool)
-        # In characters. 0 for what is no word with a spelling of its own.
-        self.lengths = np.array(list(map(len, chosen.values())))
-        # Other forms of the words, each with its word's column.
-        others: dict[int, int] = {}
-        english = words.is_english(text.split())
-        for place, word in enumerate(islice(chosen.values(), _MOST_WITH_FORMS)):
-            if word and not (english and word.isascii()):
-                tails = forms.tails(word, _SHORTEST_TAIL) if hybrid else []
-                exact = map(analyser.word, (spelling.transliterated(word), *tails))
-                for form in chain(
-                    words.form_hashes(sorted(analyser.forms.of(word))),
-                    (each.hash for each in exact if each.text and each.hash not in column),
-                ):
-                    others.setdefault(form, place)
-        self.forms = np.array(list(others), np.uint64)
-        self.form_columns = np.array(list(others.values()), np.intp)
+        chosen = self._choose_words(chunks)
+        self._column = {word: place for place, word in enumerate(chosen)}
+        self._find_forms(chosen.values(), hybrid)
+        self._cut_pieces(chunks)
+        self._find_identifiers(text, dated, len(chunks))
 
         self.asks_when = bool(_WHEN.search(text))
         self.first_person = bool(_FIRST_PERSON.search(text))
         self.second_person = bool(_SECOND_PERSON.search(text))
+        self.past_tense = bool(_PAST_TENSE.search(text))
         self.asks_earlier = bool(_EARLIER.search(text))
         self.asks_past_period = any(
             period.after <= now / dates.DAY and not period.any_year for period in self.periods
         )
-        self.past_tense = bool(_PAST_TENSE.search(text))
 
-        # The columns of the names and the numbers that it gives.
-        self.names: list[int] = []
-        self.numbers: list[int] = []
+    def _choose_words(self, chunks: Sequence[_Chunk]) -> dict[int, str]:
+        # A stop word counts where it is capitalised inside the query: "Ask Will about IT".
+        kept = [
+            (word, date)
+            for match, held, date in chunks
+            if date is None or date.literal
+            for word in held
+            if not word.hash & words.MINOR or (word is held[0] and _is_name(match))
+        ]
+        if not (kept or self.periods):
+            kept = [(word, None) for chunk in chunks for word in chunk.words]
+        subject = {word.hash for word, date in kept if date is None}
+        # Whether it asks for more than what happened at some time.
+        self.has_subject = not (self.periods and subject <= _NO_SUBJECT)
+        if not self.has_subject:
+            kept, subject = [(word, date) for word, date in kept if date], set()
+
+        chosen = dict(islice(dict(word for word, _ in kept).items(), _MOST_WORDS))
+        self.words = np.array(list(chosen), np.uint64)
+        self.weights = np.where(self.words & words.CHARACTER, _CHARACTER_WEIGHT, 1.0)
+        self.of_dates = np.array([word not in subject for word in chosen], bool)
+        # In characters. 0 for what is no word with a spelling of its own.
+        self.lengths = np.array(list(map(len, chosen.values())))
+        return chosen
+
+    def _find_forms(self, texts: Iterable[str], with_tails: bool) -> None:
+        columns: dict[int, int] = {}
+        for place, word in enumerate(islice(texts, _MOST_WITH_FORMS)):
+            if word and not (self._english and word.isascii()):
+                tails = forms.tails(word, _SHORTEST_TAIL) if with_tails else []
+                exact = map(self._analyser.word, (spelling.transliterated(word), *tails))
+                for form in chain(
+                    words.form_hashes(sorted(self._analyser.forms.of(word))),
+                    (each.hash for each in exact if each.text and each.hash not in self._column),
+                ):
+                    columns.setdefault(form, place)
+        # Other forms of the words, and for each its word's column.
+        self.forms = np.array(list(columns), np.uint64)
+        self.form_columns = np.array(list(columns.values()), np.intp)
+
+    def _cut_pieces(self, chunks: Sequence[_Chunk]) -> None:
         # The text in pieces, each with the columns of its words. A date has none: it says
         # when, and not what.
         self.pieces: list[str] = []
         self.piece_words: list[list[int]] = []
-        for match, held in chunks[:_MOST_WORDS]:
-            piece = match[0].rstrip(_CLOSING_MARKS)
-            counts = not _within(match, in_dates)
+        # The columns of the names and the numbers that it gives.
+        self.names: list[int] = []
+        self.numbers: list[int] = []
+        for match, held, date in chunks[:_MOST_WORDS]:
+            piece, columns = match[0].rstrip(_CLOSING_MARKS), [] if date else self._columns(held)
             self.pieces.append(piece)
-            self.piece_words.append([column[w] for w, _ in held if counts and w in column])
-            if english and _is_name(match):
-                self.names += self.piece_words[-1]
+            self.piece_words.append(columns)
+            if self._english and _is_name(match):
+                self.names += columns
             elif _DIGIT.search(piece):
-                self.numbers += self.piece_words[-1]
+                self.numbers += columns
             if marks := match[0][len(piece) :]:
                 self.pieces.append(marks)
                 self.piece_words.append([])
 
+    def _find_identifiers(self, text: str, dated: Sequence[dates.Mention], chunks: int) -> None:
         # For each identifier, the columns of its parts.
         self.identifiers: list[list[int]] = []
         if _IDENTIFIER.search(text):
-            joined = (each[0] for each in _JOINED.finditer(text) if each.start() not in in_dates)
+            joined = (each[0] for each in _JOINED.finditer(text) if not _date_of(each, dated))
             for name in islice(dict.fromkeys(filter(_IDENTIFIER.search, joined)), _MOST_WORDS):
-                parts = dict(analyser.parts(name))
-                if columns := [column[word] for word in parts if word in column]:
+                if columns := list(dict.fromkeys(self._columns(self._analyser.parts(name)))):
                     self.identifiers.append(columns)
-        elif chosen and len(chunks) <= _BARE_CHUNKS and not dated:
-            self.identifiers.append(list(range(len(chosen))))
+        elif self._column and chunks <= _BARE_CHUNKS and not dated:
+            self.identifiers.append(list(self._column.values()))
+
+    def _columns(self, held: Iterable[Word]) -> list[int]:
+        return [self._column[word] for word, _ in held if word in self._column]
 
 
-def _within(match: re.Match[str], characters: set[int]) -> bool:
-    return (
-        bool(characters) and match.start() + len(match[0].rstrip(_CLOSING_MARKS)) - 1 in characters
-    )
+def _date_of(match: re.Match[str], dated: Sequence[dates.Mention]) -> dates.Mention | None:
+    last = match.start() + len(match[0].rstrip(_CLOSING_MARKS)) - 1
+    return next((mention for mention in dated if last in mention.characters), None)
 
 
 def _is_name(match: re.Match[str]) -> bool:
