@@ -1,11 +1,14 @@
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 import memoryd
 from memoryd import Memory
+from support.operating import command
 from support.waiting import eventually
 
 WRITER = """
@@ -254,3 +257,20 @@ def test_a_worker_leaves_its_programs_output_and_logging_alone(spawn, shards, no
         print(structlog.is_configured())
     """
     assert spawn(script, shards, nowhere).stdout.read() == "10\n10\nFalse\n"
+
+
+def test_a_shard_with_a_damaged_change_is_kept_until_it_is_repaired(
+    open_worker, nowhere, shards, central, caplog
+):
+    with open_worker(nowhere, retry_for=0) as worker:
+        worker.add("peanuts", id="a")
+    [path] = stores(shards)
+    with closing(sqlite3.connect(path)) as database, database:
+        for key, body in database.execute("SELECT key, body FROM memories").fetchall():
+            spoilt = body.replace(b"peanuts", b"qeanuts")
+            database.execute("UPDATE memories SET body = ? WHERE key = ?", (spoilt, key))
+    open_worker().close()
+    assert "'a' is damaged" in caplog.text
+    assert "1 mended" in command("repair", "--data", path.parent)
+    open_worker().close()
+    assert (central.get("a").content, stores(shards)) == ("peanuts", [])

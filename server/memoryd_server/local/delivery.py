@@ -15,6 +15,7 @@ from memoryd.blocking import Client
 from memoryd.errors import MemorydError
 from memoryd.memories import Memory, decode_memory
 from memoryd_server.local.shard import DELETED, Change
+from memoryd_server.model.records import DEFAULT_SPACE
 
 log = logging.getLogger("memoryd")
 
@@ -65,6 +66,18 @@ def deliver(centre: Client, changes: Sequence[Change]) -> Outcome:
         with ThreadPoolExecutor(_IN_FLIGHT, "memoryd-flush") as pool:
             list(pool.map(send_in_order, lanes.values()))
     return outcome
+
+
+def revoke(centre: Client, request_id: str) -> None:
+    """Uses up the id, so that the centre has either applied its request already or never will."""
+    try:
+        # Ids are the tenant's. This space always exists, and a delete passes a full quota.
+        centre.with_options(space=DEFAULT_SPACE).delete([], request_id=request_id)
+    except OUTAGES:
+        raise
+    except MemorydError:
+        # The request has landed, or the centre refuses this caller's deletes.
+        pass
 
 
 def without_computed_vectors(memory: Memory) -> Memory:

@@ -2,11 +2,12 @@
 
 Its default space has the written memories, and a second space has a tombstone for each deleted id.
 An id in both was deleted and then written again. A third space says which written memories were
-updated, and how. A change leaves once the centre has it, so a flushed copy can hide nothing.
+updated, and how. A fourth has the request id of each change that may be on its way to the centre.
+A change leaves once the centre has it, so a flushed copy can hide nothing.
 """
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -28,13 +29,13 @@ from memoryd_server.local.folders import Folder
 from memoryd_server.local.updates import Update
 from memoryd_server.model import memories, times
 from memoryd_server.model.callers import Caller
-from memoryd_server.model.records import DEFAULT_SPACE, Record
+from memoryd_server.model.records import DEFAULT_SPACE, Record, sound
 from memoryd_server.ports.store import Reader
 from memoryd_server.settings import Settings
 
 TENANT = "local"
 CALLER = Caller(TENANT)
-WRITTEN, DELETED, _UPDATED = DEFAULT_SPACE, "deleted", "updated"
+WRITTEN, DELETED, _UPDATED, _SENT = DEFAULT_SPACE, "deleted", "updated", "sent"
 
 _PAGE = 256
 
@@ -171,9 +172,9 @@ class Shard:
         start = 0
         while space:
             with self.held() as engine, engine.store.read(TENANT) as reader:
-                records = takewhile(
-                    lambda record: record.key < space.next_key, reader.by_arrival(space, start)
-                )
+                # Left out, a damaged change would be lost with the shard, which would seem empty.
+                stored = map(sound, reader.by_arrival(space, start, salvage=True))
+                records = takewhile(lambda record: record.key < space.next_key, stored)
                 some = list(islice(records, _PAGE))
                 updates = _updates(reader, [record.memory.id for record in some])
             page = [Change(name, r, self._request_id(r), updates.get(r.memory.id)) for r in some]
@@ -181,6 +182,18 @@ class Shard:
                 return
             yield page
             start = page[-1].record.key + 1
+
+    def note_sending(self, due: Sequence[Change], revoke: Callable[[str], None]) -> None:
+        """First revokes the unanswered requests that these changes replace, which may yet land."""
+        new = {change.record.memory.id: change.request_id for change in due}
+        with self.held() as engine, engine.store.read(TENANT) as reader:
+            old = {r.memory.id: r.memory.content for r in _by_ids(reader, _SENT, list(new))}
+        new = {id_: request_id for id_, request_id in new.items() if old.get(id_) != request_id}
+        for id_ in new.keys() & old.keys():
+            revoke(old[id_])
+        if new:
+            with self.held() as engine:
+                engine.ledger.write(TENANT, lambda entry: _keep_notes(entry, _SENT, new))
 
     def settle(self, name: str, done: Sequence[Change]) -> None:
         """Takes changes out, but for those whose memories were written again meanwhile."""
@@ -193,6 +206,7 @@ class Shard:
             same = [r for r in stored if self._request_id(r) == sent[r.key].request_id]
             changes.erase(entry, space, [record.key for record in same])
             ids = [record.memory.id for record in same]
+            _erase(entry, _SENT, [change.record.memory.id for change in done])
             if name == WRITTEN:
                 _erase(entry, _UPDATED, ids)
                 rest = _updates(entry.writer, [record.memory.id for record in stored])
@@ -236,12 +250,16 @@ def _updates(reader: Reader, ids: Sequence[str]) -> dict[str, Update]:
 
 
 def _keep_updates(entry: Entry, updates: Mapping[str, Update]) -> None:
-    if updates:
-        plan = _plan("", "updates")
-        notes = (Memory(id=id_, content=update.encode()) for id_, update in updates.items())
+    _keep_notes(entry, _UPDATED, {id_: update.encode() for id_, update in updates.items()})
+
+
+def _keep_notes(entry: Entry, name: str, texts: Mapping[str, str]) -> None:
+    if texts:
+        plan = _plan("", "notes")
+        notes = (Memory(id=id_, content=text) for id_, text in texts.items())
         plan.add(notes, edits.put, attrgetter("id"))
         plan.settle(None, Embedding(None), lambda _: ())
-        changes.apply(entry, _UPDATED, plan, None)
+        changes.apply(entry, name, plan, None)
 
 
 def _erase(entry: Entry, name: str, ids: Sequence[str]) -> None:

@@ -3,12 +3,13 @@
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from memoryd.blocking import Client
 from memoryd.errors import MemorydError
 from memoryd.memories import Memory, decode_memory
-from memoryd_server.local.delivery import OUTAGES, deliver, log
+from memoryd_server.local.delivery import OUTAGES, deliver, log, revoke
 from memoryd_server.local.folders import Folders
 from memoryd_server.local.shard import DELETED, WRITTEN, Change, Shard
 from memoryd_server.settings import Settings
@@ -116,6 +117,7 @@ class Sync:
                     # A memory waits for an earlier delete of its id, which would erase it.
                     elif space == DELETED or change.record.memory.id not in shard.ids[DELETED]:
                         due.append(change)
+                shard.note_sending(due, partial(revoke, centre))
                 outcome = deliver(centre, due)
                 if any(change.record.memory.vector for change in outcome.acknowledged):
                     shard.size_accepted = True
