@@ -138,6 +138,85 @@ def test_a_damaged_memory_is_erased_like_any_other(damaged, database, erase, lef
     assert api.save()
 
 
+def left_out(api, filter=None, **fields):
+    request, found = pb.ListRequest(filter=filter, page_size=1, **fields), set()
+    while True:
+        page = api.memories.List(request, **api.options)
+        found.update(page.damaged_ids)
+        if not page.next_page_token:
+            return found
+        request.page_token = page.next_page_token
+
+
+@pytest.mark.parametrize("index", ["embedded", "qdrant://:memory:", "qdrant-edge"])
+@pytest.mark.parametrize("rebuilt", [False, True])
+@pytest.mark.parametrize(
+    ("label", "filter"), [(b"/ann", Filter(scopes=["/ann"])), (b"rare", where("tags", eq="rare"))]
+)
+def test_a_filter_does_not_miss_a_memory_whose_label_is_damaged(
+    database, replica, index, rebuilt, label, filter
+):
+    with replica(index=index) as tenant:
+        api = tenant()
+        api.upsert(memory("bad", "bad", scope="/ann", tags=["rare"]))
+        api.upsert(memory("eve", "eve", scope="/eve"))
+        assert (ids(api.list(filter)), left_out(api, filter)) == (["bad"], set())
+        spoil(database, "memories", "body", label, 1)
+        if rebuilt:
+            rebuild(tenant)
+        api.upsert(memory("good", "good", scope="/ann", tags=["rare"]))
+        for order in pb.ListOrder.values():
+            assert left_out(api, filter, order=order) == left_out(api, order=order) == {"bad"}
+        for dry_run in (True, False):
+            with named():
+                api.purge(filter, dry_run=dry_run)
+        assert ids(api.list(filter)) == ["good"]
+        assert left_out(api, Filter(scopes=["/eve"])) == set()
+        assert api.purge(Filter(scopes=["/eve"])).deleted_count == 1
+        api.delete("bad")
+        assert api.purge(filter).deleted_count == 1
+
+
+def test_a_purge_does_not_take_a_damaged_label_for_an_absent_one(database, replica):
+    with replica() as tenant:
+        api = tenant()
+        api.upsert(memory("bad", "bad", tags=["keep"]))
+        spoil(database, "memories", "body", b"keep", 1)
+        rebuild(tenant)
+        with named():
+            api.purge(Filter(none_of=[where("tags", eq="keep")]))
+        assert api.count() == 1
+
+
+def test_a_key_learns_no_damaged_id_that_may_be_out_of_its_reach(database, replica):
+    with replica() as tenant:
+        tenant().upsert(memory("bad", "bad", scope="/ann"), memory("good", "good", scope="/eve"))
+        spoil(database, "memories", "body", b"/ann", 1)
+        rebuild(tenant)
+        keys = Keys(tenant.engine.store)
+        tokens = [keys.create(Role.write, ["default"], [s], "")[1] for s in ("/ann", "/eve")]
+    with replica() as tenant:
+        ann, eve = map(tenant().with_key, tokens)
+        assert (left_out(ann), left_out(eve)) == ({""}, set())
+        with refused("STORAGE_CORRUPT", "a memory is damaged", code="DATA_LOSS"):
+            ann.purge(everything=True)
+
+
+@pytest.mark.parametrize("words", [["export"], ["export", "--format", "strands"], ["list"]])
+def test_a_command_prints_the_rest_names_what_it_lacks_and_fails(damaged, words):
+    output = command(*words, "--server", damaged.address, status=1)
+    assert all(f"{id} peanuts" in output for id in ("good", "fine", "other"))
+    assert output.count("the memory 'bad' is damaged") == 1
+    assert ('"from_id"' in output) == (words == ["export"])
+    assert "damaged" not in command(*words, "--server", damaged.address, "--scope", "/eve")
+
+
+def test_the_python_client_logs_what_a_listing_lacks(damaged, caplog):
+    with Client(damaged.address) as client:
+        assert len(list(client.list())) == 3
+    assert "the listing leaves out 'bad'" in caplog.text
+
+
 def test_an_overwrite_takes_the_damaged_versions_place(damaged):
     api = damaged()
     api.commit(put(memory("bad", "new peanuts", scope="/bob")))

@@ -1177,6 +1177,9 @@ type ListResponse struct {
 	Memories []*Memory `protobuf:"bytes,1,rep,name=memories,proto3" json:"memories,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Memories that may belong in the listing, but are left out because they are damaged. Each is
+	// named on at least one page. An id is empty if it may be outside the API key's scopes.
+	DamagedIds    []string `protobuf:"bytes,3,rep,name=damaged_ids,json=damagedIds,proto3" json:"damaged_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1223,6 +1226,13 @@ func (x *ListResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListResponse) GetDamagedIds() []string {
+	if x != nil {
+		return x.DamagedIds
+	}
+	return nil
 }
 
 // A search. It needs a query, a vector or both.
@@ -2670,10 +2680,12 @@ const file_memoryd_v1_memory_service_proto_rawDesc = "" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x12!\n" +
 	"\fwith_vectors\x18\x05 \x01(\bR\vwithVectors\x12+\n" +
-	"\x05order\x18\x06 \x01(\x0e2\x15.memoryd.v1.ListOrderR\x05order\"f\n" +
+	"\x05order\x18\x06 \x01(\x0e2\x15.memoryd.v1.ListOrderR\x05order\"\x87\x01\n" +
 	"\fListResponse\x12.\n" +
 	"\bmemories\x18\x01 \x03(\v2\x12.memoryd.v1.MemoryR\bmemories\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf0\x05\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1f\n" +
+	"\vdamaged_ids\x18\x03 \x03(\tR\n" +
+	"damagedIds\"\xf0\x05\n" +
 	"\rSearchRequest\x12\x14\n" +
 	"\x05space\x18\x01 \x01(\tR\x05space\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x16\n" +

@@ -2,7 +2,8 @@
 
 import builtins
 import copy
-from collections.abc import AsyncGenerator, AsyncIterable, Collection, Iterable, Mapping
+import logging
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
@@ -56,6 +57,10 @@ _ORDERS = {
     "importance": pb.LIST_ORDER_IMPORTANCE,
     "access_time": pb.LIST_ORDER_ACCESS_TIME,
 }
+
+
+def _log_damaged(id: str) -> None:
+    logging.getLogger("memoryd").warning("the listing leaves out %r, which is damaged", id)
 
 
 class Options(TypedDict, total=False):
@@ -279,14 +284,21 @@ class AsyncClient(
         limit: int | None = None,
         order: Order = "create_time",
         with_vectors: bool = False,
+        on_damaged: Callable[[str], object] = _log_damaged,
     ) -> AsyncGenerator[Memory, None]:
-        """All matching memories, or the first `limit`, highest `order` first, page by page."""
-        token = ""
+        """All matching memories, or the first `limit`, highest `order` first, page by page.
+
+        `on_damaged` gets the id of each that is left out as damaged. By default it is logged.
+        """
+        token, damaged = "", set[str]()
         while limit != 0:
             size = PAGE_SIZE if limit is None else min(limit, PAGE_SIZE)
             page = await self.list_page(
                 filter, order=order, page_size=size, page_token=token, with_vectors=with_vectors
             )
+            for id in sorted(set(page.damaged_ids) - damaged):
+                damaged.add(id)
+                on_damaged(id)
             for memory in page.memories:
                 yield memory
             if not (token := page.next_page_token):
@@ -315,7 +327,7 @@ class AsyncClient(
         )
         [page] = await self._connection.call("List", request)
         memories = [decode_memory(each, with_vectors) for each in page.memories]
-        return Page(memories, page.next_page_token)
+        return Page(memories, page.next_page_token, [*page.damaged_ids])
 
     async def search(self, query: str = "", **options: Unpack[SearchOptions]) -> Hits:
         """The best matches for a query, a `vector` or both."""

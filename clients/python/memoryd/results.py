@@ -64,6 +64,8 @@ class Page:
 
     memories: list[Memory]
     next_page_token: str
+    # Memories that may belong in the listing, but cannot be read.
+    damaged_ids: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -18,7 +18,14 @@ from memoryd_server.cli.options import (
     content_of,
     shared_options,
 )
-from memoryd_server.cli.output import counted, note, print_records, print_result, print_table
+from memoryd_server.cli.output import (
+    counted,
+    note,
+    print_records,
+    print_result,
+    print_table,
+    reporting_damage,
+)
 
 _TABLE_ROWS = 50
 
@@ -120,16 +127,18 @@ def list_memories(
 ) -> None:
     """Print memories, newest first or in another order."""
     is_cut = limit is None and not target.as_json
-    memories = target.client.list(
-        selection,
-        limit=_TABLE_ROWS if is_cut else limit,
-        order=cast(Order, order),
-        with_vectors=with_vectors,
-    )
-    records: Iterator[dict[str, Any]] = map(to_record, memories)
-    if order == "access_time" and not target.as_json:
-        records = (record | record.get("usage", {}) for record in records)
-    print_table(target, records, ["id", order, "scope", "tags", "content"])
+    with reporting_damage() as on_damaged:
+        memories = target.client.list(
+            selection,
+            limit=_TABLE_ROWS if is_cut else limit,
+            order=cast(Order, order),
+            with_vectors=with_vectors,
+            on_damaged=on_damaged,
+        )
+        records: Iterator[dict[str, Any]] = map(to_record, memories)
+        if order == "access_time" and not target.as_json:
+            records = (record | record.get("usage", {}) for record in records)
+        print_table(target, records, ["id", order, "scope", "tags", "content"])
     if is_cut and (total := target.client.count(selection)) > _TABLE_ROWS:
         note(f"These are the first {_TABLE_ROWS} of {total:,}. For more, use --limit or --json.")
 

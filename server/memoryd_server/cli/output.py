@@ -2,10 +2,12 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+import typer
 
 from memoryd import Memory
 from memoryd_server.cli.options import Style
@@ -107,3 +109,15 @@ def _cell(value: Any) -> str:
 
 def _print(text: str) -> None:
     sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
+
+
+@contextmanager
+def reporting_damage() -> Iterator[Callable[[str], None]]:
+    """Takes the ids that a listing leaves out. With any, the command fails once it has printed."""
+    ids: list[str] = []
+    yield ids.append
+    for id in ids:
+        note(f"error: {f'the memory {id!r}' if id else 'a memory'} is damaged, and was left out.")
+    if ids:
+        note("Run `memoryd repair` on the server's store, and then this command again.")
+        raise typer.Exit(1)

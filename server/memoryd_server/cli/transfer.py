@@ -3,19 +3,27 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memoryd import Field, Filter
+from memoryd import Client, Field, Filter, Memory
 from memoryd_server.cli.jsonl import to_plain, to_record
 from memoryd_server.cli.options import Target, shared_options
-from memoryd_server.cli.output import counted, note, print_json, print_records, print_result
+from memoryd_server.cli.output import (
+    counted,
+    note,
+    print_json,
+    print_records,
+    print_result,
+    reporting_damage,
+)
 from memoryd_server.cli.progress import progress_bar
 from memoryd_server.cli.strands_file import print_strands_file
 from memoryd_server.importing.columns import FIELDS, SERVER_FIELDS
@@ -145,17 +153,25 @@ def export(
     """Print a space's memories, and then their edges, as JSON Lines that `import` reads."""
     _require("--format", format in ("jsonl", "strands"), "jsonl or strands")
     client = target.patient_client()
-    total = client.count(selection)
-    if format == "strands":
-        _require("--format", not with_vectors, "jsonl to hold vectors")
-        print_strands_file(client.list(selection))
-        return
-    # Vectors that callers supplied cannot be computed again, so they always go along.
-    reads_vectors = with_vectors or bool(client.count(Field("vector_model").exists(False)))
+    with reporting_damage() as on_damaged:
+        listing = partial(client.list, selection, on_damaged=on_damaged)
+        if format == "strands":
+            _require("--format", not with_vectors, "jsonl to hold vectors")
+            print_strands_file(listing())
+        else:
+            # Vectors that callers supplied cannot be computed again, so they always go along.
+            reads_vectors = with_vectors or bool(client.count(Field("vector_model").exists(False)))
+            memories = listing(with_vectors=reads_vectors)
+            _print_lines(client, memories, client.count(selection), with_vectors)
+
+
+def _print_lines(
+    client: Client, memories: Iterable[Memory], total: int, with_vectors: bool
+) -> None:
     # Hashes, which take little room. An edge is of no use without both its memories.
     exported = set()
     with progress_bar("Exporting", in_bytes=False, wanted=not sys.stdout.isatty()) as progress:
-        for done, memory in enumerate(client.list(selection, with_vectors=reads_vectors)):
+        for done, memory in enumerate(memories):
             if memory.vector_model and not with_vectors:
                 memory.vector, memory.extra_vectors = None, []
             record = to_record(memory)

@@ -36,6 +36,8 @@ class Erasure:
         self.labels: Counter[Label] = Counter()
         # Whether any of the labels may be wrong.
         self.met_damage = False
+        # The keys of the damaged memories that it has read, chosen or not.
+        self.damaged: set[int] = set()
         self._chosen = chosen
         # The memories of one scope share these.
         self._digests, self._labels = cache(scopes.digests), cache(_labels)
@@ -62,8 +64,13 @@ class Erasure:
         self._add(reader.by_keys(latest, changed, salvage=True))
         self.space = latest
 
+    def _noted(self, record: Record) -> Record:
+        if record.damaged:
+            self.damaged.add(record.key)
+        return record
+
     def _add(self, records: Iterable[Record]) -> None:
-        for record in self._chosen(records):
+        for record in self._chosen(map(self._noted, records)):
             memory = record.memory
             self.met_damage |= record.damaged
             note = memory.id, self._digests(memory.scope)

@@ -8,7 +8,7 @@ from memoryd.v1 import memory_service_pb2 as pb
 from memoryd_server import limits
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
-from memoryd_server.engine import matches, paging
+from memoryd_server.engine import damage, matches, paging
 from memoryd_server.engine.follower import Follower, changed_since, current
 from memoryd_server.engine.names import find_space
 from memoryd_server.errors import invalid
@@ -19,6 +19,9 @@ from memoryd_server.ports.store import Place, Reader, Store
 
 _SPARE_CANDIDATES = 100
 _MOST_SORTED = 2000
+
+# With the keys of the damaged memories that were met in reading it.
+_Page = tuple[pb.ListResponse, set[int]]
 
 
 class Listing:
@@ -33,11 +36,26 @@ class Listing:
             space = find_space(reader, request.space)
             asked = request.order, request.filter.SerializeToString()
             tokens = paging.SpaceTokens(reader, space, request.page_token, *asked)
-        if request.order:
-            return self._ranked(space, selector, request, size, tokens)
+        read = self._ranked if request.order else self._newest
+        response, left_out = read(space, selector, request, size, tokens)
+        if space:
+            if selector.exact != EVERYTHING and not response.next_page_token:
+                left_out.update(damage.indexed(self._follower, space))
+            found = damage.suspects(self._store, self._follower, space, selector, left_out)
+            response.damaged_ids.extend(damage.shown_ids(caller, found))
+        return response
+
+    def _newest(
+        self,
+        space: Space | None,
+        selector: Selector,
+        request: pb.ListRequest,
+        size: int,
+        tokens: paging.SpaceTokens,
+    ) -> _Page:
         after = tokens.read(request.page_token, Place)
         if space is None:
-            return pb.ListResponse()
+            return pb.ListResponse(), set()
 
         def answer(records: Iterator[Record]) -> pb.ListResponse:
             found = (record.memory for record in matches.checked(selector, records))
@@ -46,19 +64,19 @@ class Listing:
             return pb.ListResponse(memories=page, next_page_token=token)
 
         if selector.exact == EVERYTHING:
-            with self._store.read(caller.tenant) as reader:
-                return answer(reader.newest(current(reader, space), after))
+            with self._store.read(space.tenant) as reader:
+                return answer(reader.newest(current(reader, space), after)), reader.left_out
         depth = size + _SPARE_CANDIDATES
         while True:
             with self._follower.select(space, selector.wide) as selection:
                 keys, created = selection.newest(depth, after.created if after else None)
             edge = int(created.min()) if len(keys) == depth else None
-            with self._store.read(caller.tenant) as reader:
+            with self._store.read(space.tenant) as reader:
                 latest, changed = changed_since(reader, space, space.revision)
                 candidates = sorted({*keys.tolist(), *changed})
                 response = answer(_down_to(edge, reader, latest, candidates, after))
             if edge is None or response.next_page_token:
-                return response
+                return response, reader.left_out
             depth *= 4
 
     def _ranked(
@@ -68,13 +86,13 @@ class Listing:
         request: pb.ListRequest,
         size: int,
         tokens: paging.SpaceTokens,
-    ) -> pb.ListResponse:
+    ) -> _Page:
         """A filter that keeps few has them sorted. Any other is tested along the store's order."""
         if request.order not in pb.ListOrder.values():
             raise invalid("order", f"{request.order} is not one that this server knows")
         position = tokens.read(request.page_token, tuple[int, int])
         if space is None:
-            return pb.ListResponse()
+            return pb.ListResponse(), set()
         after = position and (position[0], space.keys.start + position[1] % len(space.keys))
         few = None
         if selector.exact != EVERYTHING:
@@ -101,7 +119,7 @@ class Listing:
         if more:
             rank, key = place(page[-1])
             response.next_page_token = tokens.write((rank, key - space.keys.start))
-        return response
+        return response, reader.left_out
 
 
 def _down_to(

@@ -56,7 +56,10 @@ class Reads:
                     islice((r for r in records if selector.passing([r])), 1)
                     for records in (reader.oldest(space), reader.newest(space))
                 )
-                return _summary(live_count(reader, space, selector.now), _created(chain(*ends)))
+                known = _created(chain(*ends))
+                damaged = reader.by_keys(space, sorted(reader.left_out), salvage=True)
+                known += _created(matches.checked(selector, damaged))
+                return _summary(live_count(reader, space, selector.now), known)
         with matches.select_exactly(self._store, self._follower, space, selector) as found:
             keys, created = found.all()
         with self._store.read(caller.tenant) as reader:

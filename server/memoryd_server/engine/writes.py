@@ -13,7 +13,7 @@ from memoryd.v1.graph_service_pb2 import LinkRequest, LinkResponse, UnlinkReques
 from memoryd_server import limits, pacing
 from memoryd_server.analysis.filters import Selector
 from memoryd_server.analysis.query import EVERYTHING
-from memoryd_server.engine import changes, edits, history, matches
+from memoryd_server.engine import changes, damage, edits, history, matches
 from memoryd_server.engine.embedding import Embedding
 from memoryd_server.engine.erasures import Erasure
 from memoryd_server.engine.follower import Follower, Moved
@@ -229,6 +229,11 @@ class Writes:
             keys = sorted(selection.all()[0].tolist())
         erasure = Erasure(space, partial(matches.checked, selector))
         erasure.gather(self._store, keys, lambda r, *asked: r.by_keys(*asked, salvage=True))
+        doubtful = {*erasure.damaged, *damage.indexed(self._follower, space)}
+        if not damage.negates(selector.asked):
+            doubtful.difference_update(erasure.doomed)
+        if found := damage.suspects(self._store, self._follower, space, selector, doubtful):
+            raise damage.undecided(caller, found)
         if not request.dry_run:
             return self._carry_out(caller, claim, pb.PurgeResponse, erasure)
         with self._store.read(caller.tenant) as reader:

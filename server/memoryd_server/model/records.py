@@ -113,6 +113,10 @@ class Space(msgspec.Struct):
         return key
 
 
+# The `vector_model` of a damaged memory's stand-in, by which an index finds them all.
+STAND_IN_MODEL = "(damaged)"
+
+
 class Record(msgspec.Struct, gc=False):
     # Unique in the store, rising with arrival, kept across updates, and never used again.
     key: int

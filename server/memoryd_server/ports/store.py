@@ -47,6 +47,10 @@ class Reader(Protocol):
     `by_ids` fails on it. With `salvage`, and from `expired`, it comes as a `Record.damaged`.
     """
 
+    @property
+    def left_out(self) -> set[int]:
+        """The keys of the damaged memories that it has left out so far."""
+
     def revision(self) -> int: ...
 
     def stored_bytes(self) -> int:

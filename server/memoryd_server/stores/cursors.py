@@ -17,6 +17,7 @@ class Cursors:
         self._compiler = compiler
         self._tenant = tenant.encode()
         self.grown = 0
+        self.left_out: set[int] = set()
         # The tenant's, once this transaction has changed it.
         self._size: int | None = None
         self._unfinished: set[Any] = set()

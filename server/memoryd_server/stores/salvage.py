@@ -9,6 +9,7 @@ from memoryd.v1.memory_pb2 import Memory
 from memoryd_server import limits
 from memoryd_server.errors import Failure
 from memoryd_server.model import memories, times
+from memoryd_server.model.records import STAND_IN_MODEL
 
 _CHECKSUM_BYTES = 8
 # A stand-in has the fields that filters choose by, but nothing that a search would find.
@@ -42,6 +43,7 @@ def stand_in(memory_id: str, body: object, created: int, expires: int | None) ->
     # Fields that are valid apart may not be so together, as too many tags are not.
     with suppress(Failure):
         memories.normalise(memory)
+    memory.vector_model = STAND_IN_MODEL
     return memory
 
 

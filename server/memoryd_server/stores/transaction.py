@@ -98,6 +98,8 @@ class Transaction(Cursors):
                 record = self._stand_in(space, row[0], body)
                 if salvage:
                     yield record
+                else:
+                    self.left_out.add(record.key)
                 continue
             if space.restored_revision and not memory.revision:
                 memory.revision = space.restored_revision

@@ -538,19 +538,27 @@ class ListResponse(google.protobuf.message.Message):
 
     MEMORIES_FIELD_NUMBER: builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    DAMAGED_IDS_FIELD_NUMBER: builtins.int
     next_page_token: builtins.str
     """Empty on the last page."""
     @property
     def memories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[memoryd.v1.memory_pb2.Memory]:
         """In the order asked for."""
 
+    @property
+    def damaged_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Memories that may belong in the listing, but are left out because they are damaged. Each is
+        named on at least one page. An id is empty if it may be outside the API key's scopes.
+        """
+
     def __init__(
         self,
         *,
         memories: collections.abc.Iterable[memoryd.v1.memory_pb2.Memory] | None = ...,
         next_page_token: builtins.str = ...,
+        damaged_ids: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["memories", b"memories", "next_page_token", b"next_page_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["damaged_ids", b"damaged_ids", "memories", b"memories", "next_page_token", b"next_page_token"]) -> None: ...
 
 global___ListResponse = ListResponse
 
