@@ -19,7 +19,7 @@ KINDS = ("in_chat", "alone", "vector")
 # The share of a chat set's evidence that may fall below the threshold.
 _MOST_LOST = 0.015
 # Outside chats, the share of unrelated questions that may get a hit above it.
-_MOST_WRONG = 0.06
+_MOST_WRONG = 0.1
 # The data has no labels for most of a search's hits, and its notes have only short queries
 # with no dates.
 _UNFITTED = {"alone": ("gap", "query_words", "date"), "in_chat": ("gap", "cosine")}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 WEIGHTS = {
     # A memory that is judged by its own match.
     "alone": {
-        "constant": -2.8,
+        "constant": -1.8,
         "cosine": 15.2,
         "coverage": 1.6,
         "date": 2.0,
@@ -36,7 +36,7 @@ WEIGHTS = {
         "median_cosine": 3.5,
         "best_score": 6.5,
     },
-    "vector": {"constant": -5.6, "cosine": 14.8},
+    "vector": {"constant": -4.8, "cosine": 14.8},
     # Not fitted. A quarter of the query's words gives 0.2.
     "keyword": {"constant": -3.2, "coverage": 7.0},
 }
