@@ -46,6 +46,8 @@ _SECOND_PERSON = re.compile(
     r"\b(?:(?<!can )(?<!could )(?<!would )(?<!will )(?<!thank )(?<!do )(?<!if )you|yours?)\b",
     re.IGNORECASE,
 )
+# Advice is for the one who asks.
+_ADVICE = re.compile(r"\b(?:would|do|can|could) you (?:recommend|suggest|advise)\b", re.IGNORECASE)
 _EARLIER = re.compile(
     r"\b(?:use[d]? to|previous(?:ly)?|former(?:ly)?|original(?:ly)?|initial(?:ly)?|at first"
     r"|in the past|back then|(?:my|our|his|her|their|the) old)\b|\b(?:before|earlier)\W*$"
@@ -93,7 +95,7 @@ class Question:
         self._find_identifiers(text, dated, len(chunks))
 
         self.asks_when = bool(_WHEN.search(text))
-        self.first_person = bool(_FIRST_PERSON.search(text))
+        self.first_person = bool(_FIRST_PERSON.search(text) or _ADVICE.search(text))
         self.second_person = bool(_SECOND_PERSON.search(text))
         self.past_tense = bool(_PAST_TENSE.search(text))
         self.asks_earlier = bool(_EARLIER.search(text))
